@@ -1,0 +1,30 @@
+//! Finding things in a summary or an export.
+
+use serde_json::Value;
+
+/// The rows of a summary's table whose fields equal those of `filter`.
+#[track_caller]
+pub fn rows<'a>(summary: &'a Value, table: &str, filter: Value) -> Vec<&'a Value> {
+    let Some(all) = summary[table].as_array() else { panic!("no table {table} in {summary:#}") };
+    let filter = filter.as_object().unwrap();
+    all.iter().filter(|row| filter.iter().all(|(key, value)| row[key] == *value)).collect()
+}
+
+/// The one row that matches.
+#[track_caller]
+pub fn row<'a>(summary: &'a Value, table: &str, filter: Value) -> &'a Value {
+    let found = rows(summary, table, filter.clone());
+    let (all, coverage) = (&summary[table], &summary["coverage"]);
+    assert_eq!(found.len(), 1, "rows of {table} matching {filter} in {all}\n{coverage}");
+    found[0]
+}
+
+pub fn of_type<'a>(records: &'a [Value], record_type: &str) -> Vec<&'a Value> {
+    records.iter().filter(|record| record["type"] == record_type).collect()
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> u64 {
+    let Some(number) = value.as_u64() else { panic!("{value} is not a count") };
+    number
+}

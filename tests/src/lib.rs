@@ -1,0 +1,16 @@
+//! What the end-to-end tests share: starting workloads and the tracer, and reading their answers.
+//!
+//! No test sleeps and hopes. A workload stops at each `gate()` (`standins/workload.h`) until the
+//! test lets it go, and the tracer says on stderr when its probes are live.
+
+mod child;
+mod json;
+mod paths;
+mod tracer;
+
+pub use child::{Child, wait_until};
+pub use json::{number, of_type, row, rows};
+pub use paths::{installed, npu_trace, repository, standin, workload};
+pub use serde_json::{Value, json};
+pub use tempfile::{TempDir, tempdir};
+pub use tracer::{Trace, Tracer, export, report, run, text, trace};
