@@ -6,6 +6,7 @@
 mod child;
 mod json;
 mod paths;
+mod torch;
 mod tracer;
 
 pub use child::{Child, wait_until};
@@ -13,4 +14,5 @@ pub use json::{number, of_type, row, rows};
 pub use paths::{installed, npu_trace, repository, standin, workload};
 pub use serde_json::{Value, json};
 pub use tempfile::{TempDir, tempdir};
+pub use torch::torch_npu;
 pub use tracer::{Trace, Tracer, export, report, run, text, trace};
