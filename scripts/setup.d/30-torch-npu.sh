@@ -49,14 +49,12 @@ missing_functions() {
 install_lib() {
     local name
     mkdir -p "$1"
-    for name in acl_tdt_channel ge_runner graph msprofiler hccl opapi acl_rt; do
+    for name in acl_op_compiler acl_tdt_channel ge_runner graph msprofiler hccl opapi acl_rt; do
         gcc -shared -Wl,-soname,"lib$name.so" -o "$1/lib$name.so" -x c /dev/null
     done
     missing_functions | sed 's/.*/long &(void) { return 0; }/' |
         gcc -shared -fPIC -Wl,-soname,libascendcl.so -o "$1/libascendcl.so" -x c - \
             -L"$1" -Wl,--no-as-needed -lacl_rt
-    # The wheel also looks some of those functions up through this library.
-    gcc -shared -o "$1/libacl_op_compiler.so" -x c /dev/null -L"$1" -Wl,--no-as-needed -lascendcl
     rm "$1/libacl_rt.so"
 }
 
