@@ -1,0 +1,70 @@
+//! Huawei's real torch-npu, in each mode of its task queue.
+
+mod host {
+    use npu_trace_tests::{Value, json, number, row, rows, run, torch_npu};
+
+    use crate::support::{assert_complete, assert_has, call_with_id, calls, launches, select};
+
+    /// `on_main_thread` says where the two phases of an operator run in this mode.
+    fn matches_the_script(mode: &str, on_main_thread: [bool; 2]) {
+        let trace = run(torch_npu("torch_operators.py").env("TASK_QUEUE_ENABLE", mode), &[]);
+        let (summary, records, told) = (&trace.summary, trace.records(), &trace.answers[0]);
+        assert_complete(summary);
+
+        assert_eq!(launches(summary), told["executed"]);
+        for name in told["executed"].as_object().unwrap().keys() {
+            for operator in calls(&records, name) {
+                let plan = call_with_id(&records, &operator["prepared_by"]);
+                assert_eq!(plan["name"], format!("{name}GetWorkspaceSize"));
+                assert_eq!([plan, operator].map(|call| call["tid"] == call["pid"]), on_main_thread);
+            }
+        }
+
+        let bytes = number(&told["all_reduces"]) * number(&told["tensor_bytes"]);
+        assert_has(
+            row(summary, "collectives", json!({})),
+            json!({"name": "HcclAllReduce", "calls": told["all_reduces"], "bytes": bytes,
+                "rank": 0, "ranks": 1, "sequence_from": "init", "last_sequence": told["all_reduces"]}),
+        );
+
+        let captured = select(&records, json!({"domain": "aclnn", "captured": true}));
+        let captured: Vec<_> = captured.iter().map(|call| &call["name"]).collect();
+        assert_eq!(json!(captured), told["captured"]);
+        if captured.is_empty() {
+            assert!(rows(summary, "graphs", json!({})).is_empty());
+        } else {
+            let graph = json!({"captured_launches": captured.len(), "replays": told["replays"]});
+            assert_has(row(summary, "graphs", json!({})), graph);
+        }
+
+        assert_out_of_memory_is_only_an_error(summary, &records, told);
+    }
+
+    fn assert_out_of_memory_is_only_an_error(summary: &Value, records: &[Value], told: &Value) {
+        // PyTorch tries once more after emptying its cache.
+        let refused = select(records, json!({"error": "ACL_ERROR_RT_MEMORY_ALLOCATION"}));
+        assert_eq!(refused.len(), 2);
+        for call in refused {
+            let args = json!({"bytes": told["refused_bytes"], "address": null});
+            assert_has(call, json!({"name": "aclrtMallocAlign32", "result": 207001, "args": args}));
+        }
+        let memory = row(summary, "memory", json!({"kind": "device", "device": 1}));
+        assert!(number(&memory["peak_bytes"]) >= number(&told["reserved"]), "{memory}");
+        assert!(number(&memory["peak_bytes"]) < number(&told["refused_bytes"]), "{memory}");
+    }
+
+    #[test]
+    fn without_a_task_queue() {
+        matches_the_script("0", [true, true]);
+    }
+
+    #[test]
+    fn with_operators_run_by_the_queue() {
+        matches_the_script("1", [true, false]);
+    }
+
+    #[test]
+    fn with_operators_planned_and_run_by_the_queue() {
+        matches_the_script("2", [false, false]);
+    }
+}
