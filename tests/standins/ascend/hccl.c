@@ -7,6 +7,7 @@ static int enqueue(const void *data, HcclComm comm) {
 
 int HcclAllReduce(void *src, void *dst, uint64_t count, int type, int op, HcclComm comm,
                   void *stream) {
+    if (report_all_reduce) report_all_reduce(count, type);
     return enqueue(src, comm);
 }
 

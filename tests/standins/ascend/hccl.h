@@ -20,6 +20,9 @@ typedef struct {
     uint32_t peer;
 } HcclItem;
 
+// Defined by a profiler, if one is loaded. The real library reports through libprofapi.
+__attribute__((weak)) void report_all_reduce(uint64_t count, int type);
+
 // libhcomm
 int HcclGetRootInfo(HcclRootInfo *root);
 int HcclCommInitRootInfo(uint32_t ranks, const HcclRootInfo *root, uint32_t rank, HcclComm *comm);

@@ -75,11 +75,13 @@ int aclrtLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream,
 
 int HcclAllReduce(void *src, void *dst, uint64_t count, int type, int op, HcclComm comm,
                   void *stream) {
-    int result = NEXT(HcclAllReduce)(src, dst, count, type, op, comm, stream);
+    return NEXT(HcclAllReduce)(src, dst, count, type, op, comm, stream);
+}
+
+void report_all_reduce(uint64_t count, int type) {
     uint64_t start = submit("hcom_allReduce_");
     ADD(CommunicationRecord, MSPTI_COMMUNICATION, type, count, 1, 7, start,
         start + 777 * correlation, "RING", "hcom_allReduce_", "stand-in", correlation);
-    return result;
 }
 
 int aclrtMalloc(void **address, size_t bytes, int policy) {

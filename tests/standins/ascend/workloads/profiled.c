@@ -36,11 +36,10 @@ static void completed(uint8_t *buffer, size_t bytes, size_t valid_bytes) {
             print("communication", r->name, r->start, r->end, r->correlation);
             break;
         }
-        case MSPTI_API: {
-            ApiRecord *r = record;
-            print("api", r->name, r->start, r->end, r->correlation);
+        case MSPTI_API:
+            printf("{\"kind\":\"api\",\"fields\":{\"correlation_id\":%" PRIu64 "}}\n",
+                   ((ApiRecord *)record)->correlation);
             break;
-        }
         case MSPTI_MARKER:
             printf("{\"kind\":\"marker\",\"fields\":{\"name\":\"%s\"}}\n",
                    ((MarkerRecord *)record)->name);
