@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::shell::{Run, cache, command};
 
@@ -36,4 +37,27 @@ pub fn build_std(cargo: &mut Command, target: &str, crates: &str) -> Result<()> 
     cargo.args(["--target", target]).arg(format!("-Zbuild-std={crates}"));
     cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", rust_source()?);
     Ok(())
+}
+
+pub struct Executable {
+    /// The name of its target in `Cargo.toml`.
+    pub name: String,
+    pub path: PathBuf,
+    pub is_test: bool,
+}
+
+/// Runs a `cargo build`, and gives the programs that it made or found fresh.
+pub fn executables(build: &mut Command) -> Result<Vec<Executable>> {
+    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+    let parse = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        Some(Executable {
+            name: message["target"]["name"].as_str()?.into(),
+            path: message["executable"].as_str()?.into(),
+            is_test: message["profile"]["test"].as_bool()?,
+        })
+    };
+    let mut found: Vec<_> = messages.lines().filter_map(parse).collect();
+    found.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(found)
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, SectionKind};
 
 use crate::cargo::{build_std, cargo, rust_source};
-use crate::shell::{Run, cache, files_under, home, path_from, repository};
+use crate::shell::{Run, cache, files_under, has_extension, home, path_from, repository, setup};
 
 const ARCHITECTURES: [&str; 2] = ["x86_64", "aarch64"];
 const TARGET: &str = "bpfel-unknown-none";
@@ -43,6 +43,7 @@ pub fn check() -> Result<()> {
 
 /// `cargo SUBCOMMAND` on the probe crate, for the kernel of one architecture.
 pub fn cargo_for(subcommand: &str, architecture: &str) -> Result<Command> {
+    setup(&["packages", "rust"])?;
     let cargo_home = path_from("CARGO_HOME").unwrap_or_else(|| home().join(".cargo"));
     let mut flags = vec![
         format!("--cfg=bpf_target_arch=\"{architecture}\""),
@@ -89,7 +90,8 @@ fn source_hash() -> Result<String> {
     let mut files = vec![repository().join("tracer-ebpf/Cargo.lock")];
     for folder in ["tracer-common", "tracer-ebpf"].map(|name| repository().join(name)) {
         files.push(folder.join("Cargo.toml"));
-        files.extend(files_under(&folder.join("src"))?.into_iter().filter(|file| is_rust(file)));
+        let sources = files_under(&folder.join("src"))?;
+        files.extend(sources.into_iter().filter(|file| has_extension(file, "rs")));
     }
     files.sort();
     let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
@@ -101,10 +103,6 @@ fn source_hash() -> Result<String> {
         }
     }
     Ok(format!("{hash:016x}"))
-}
-
-fn is_rust(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "rs")
 }
 
 fn contains(bytes: &[u8], text: &str) -> bool {

@@ -1,14 +1,70 @@
 //! `cargo xtask`: builds, tests and measures npu-trace.
 
+mod bench;
+mod build;
 mod cargo;
+mod demo;
 mod ebpf;
+mod lint;
+mod process;
 mod shell;
+mod steps;
+mod test;
+mod vm;
 
-fn main() -> anyhow::Result<()> {
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  demo                    Trace a bundled workload for three seconds
+  test [--full]           Run the tests on this machine, and a smoke set on old kernels and arm64
+                            --full: the slow tests too, and the whole suite in each virtual machine
+  vm [--full] [--only MACHINE] [FILTER]
+                          Run the smoke set, all tests, or those that FILTER names, under QEMU
+                            MACHINE: x86_64-5.10, x86_64-6.1 or aarch64-5.10
+  lint                    Run rustfmt, clippy, shellcheck, ruff and mypy
+  build-ebpf [--check]    Rebuild tracer/probes/*.o, or fail if they are stale
+  bench [--long]          Measure the tracer beside empty probes and bpftrace
+                            --long: with ten million calls too
+
+Each command installs what it needs. See docs/testing.md.";
+
+fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    match dispatch(&arguments) {
+        Some(Ok(())) => ExitCode::SUCCESS,
+        Some(Err(error)) => {
+            eprintln!("xtask: error: {error:#}");
+            ExitCode::FAILURE
+        }
+        None => {
+            eprintln!("{USAGE}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// `None` means wrong usage.
+fn dispatch(arguments: &[&str]) -> Option<Result<()>> {
+    Some(match arguments {
+        ["help"] | [.., "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        ["demo"] => demo::run(),
+        ["test"] => test::run(false),
+        ["test", "--full"] => test::run(true),
+        ["vm", options @ ..] => vm::run(&vm::Selection::parse(options)?),
+        ["lint"] => lint::run(),
         ["build-ebpf"] => ebpf::build(),
         ["build-ebpf", "--check"] => ebpf::check(),
-        _ => anyhow::bail!("usage: cargo xtask build-ebpf [--check]"),
-    }
+        ["bench"] => bench::run(false),
+        ["bench", "--long"] => bench::run(true),
+        [bench::AS_ROOT, tracer, long] => bench::measure(tracer.as_ref(), long.parse().ok()?),
+        _ => return None,
+    })
 }

@@ -1,0 +1,76 @@
+//! What the probes cost the target.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Subject;
+use super::programs::{DEFAULTS, EMPTY_PROBES, THROUGH_TRACEFS, Target, Tool};
+use super::samples::{Samples, print_row};
+
+const ROUNDS: usize = 15;
+/// Enough for the tracer to drain the ring during a round, so that its work is in the figure.
+const CALLS: u64 = 50_000;
+const ROUND_TRIPS: u64 = 10_000;
+
+pub fn cost(tracer: &Path) -> Result<()> {
+    for subject in [Subject::push(), Subject::endbr64(), Subject::libcuda()] {
+        let start = || Target::start(&subject);
+        let mut targets = [start()?, start()?, start()?, start()?];
+        let empty = Tool::attach(tracer, &targets[1], EMPTY_PROBES)?;
+        let recorder = Tool::attach(tracer, &targets[2], DEFAULTS)?;
+        let bpftrace = Tool::bpftrace(&targets[3])?;
+
+        let [untraced, traced @ ..] = in_turns(&mut targets, |target| target.call(CALLS, 1))?;
+        empty.stop()?;
+        bpftrace.stop()?.check_count(&targets[3])?;
+        let recorded = recorder.stop()?;
+        recorded.check_count(&targets[2])?;
+
+        let [floor, ours, theirs] = traced.map(|times| times.by_round(&untraced, |a, b| a - b));
+        println!("\nOne call of {}, {}", subject.symbol, subject.title);
+        print_row("untraced, us", format_args!("{untraced:.3}"));
+        print_row("added by empty probes (the floor), us", &floor);
+        print_row("added by attach -o FILE, us", &ours);
+        print_row("added by bpftrace's histogram, us", &theirs);
+        print_row("attach / floor", ours.by_round(&floor, |a, b| a / b));
+        print_row("bpftrace / attach", theirs.by_round(&ours, |a, b| a / b));
+        print_row("events lost", format_args!("{:8}", recorded.lost_events()?));
+    }
+    Ok(())
+}
+
+/// Some ways to attach slow down every context switch, even when no probe is hit.
+pub fn idle_probes(tracer: &Path) -> Result<()> {
+    let start = || Target::start(&Subject::hundred_operators());
+    let mut targets = [start()?, start()?, start()?];
+    let by_default = Tool::attach(tracer, &targets[1], DEFAULTS)?;
+    let by_tracefs = Tool::attach(tracer, &targets[2], THROUGH_TRACEFS)?;
+    let [none, default, tracefs] = in_turns(&mut targets, |target| target.bounce(ROUND_TRIPS))?;
+    by_default.stop()?;
+    by_tracefs.stop()?;
+
+    println!("\nPipe round trip between two threads");
+    print_row("no probes, us", none);
+    print_row("200 idle functions probed, us", default);
+    print_row("200 idle functions probed through tracefs, us", tracefs);
+    Ok(())
+}
+
+fn in_turns<const N: usize>(
+    targets: &mut [Target; N],
+    measure: impl Fn(&mut Target) -> Result<f64>,
+) -> Result<[Samples; N]> {
+    let mut samples = std::array::from_fn(|_| Samples::default());
+    for target in targets.iter_mut() {
+        measure(target)?; // to warm up
+    }
+    for round in 0..ROUNDS {
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            samples[index].push(measure(&mut targets[index])?);
+            // The recorder finishes its backlog now, and not in another's turn.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+    Ok(samples)
+}

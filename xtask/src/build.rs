@@ -1,0 +1,78 @@
+//! Builds the tracer, its tests and the stand-ins, for this machine or for arm64.
+
+use std::env::consts::ARCH as HOST;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo::{Executable, build_std, cargo, executables};
+use crate::shell::{Run, command, cores, path_from, repository};
+
+/// All that the end-to-end tests need on one architecture.
+pub struct Suite {
+    pub tracer: PathBuf,
+    pub tests: Vec<Executable>,
+    pub standins: PathBuf,
+}
+
+pub fn suite(architecture: &str) -> Result<Suite> {
+    make(architecture).run()?;
+    let mut build = release(architecture, "npu-trace-tests")?;
+    // Enough to parse large exports under emulation, and much quicker to compile.
+    build.args(["--tests", "--config", "profile.release.package.npu-trace-tests.opt-level=1"]);
+    let tests = tests_of(&mut build)?;
+    Ok(Suite { tracer: tracer(architecture)?, tests, standins: standins(architecture) })
+}
+
+/// The release binary, unless the environment names another.
+pub fn tracer(architecture: &str) -> Result<PathBuf> {
+    let variable = if architecture == HOST { "NPU_TRACE_BIN" } else { "NPU_TRACE_ARM64_BIN" };
+    if let Some(path) = path_from(variable) {
+        ensure!(path.is_file(), "{variable} names {}, which is no file", path.display());
+        return Ok(path);
+    }
+    let built = executables(&mut release(architecture, "npu-trace")?)?;
+    let binary = built.into_iter().find(|executable| executable.name == "npu-trace");
+    Ok(binary.context("cargo built no npu-trace")?.path)
+}
+
+/// The unit and integration tests of the tracer's package. Builds its examples as well.
+pub fn package_tests() -> Result<Vec<Executable>> {
+    tests_of(release(HOST, "npu-trace")?.args(["--tests", "--examples"]))
+}
+
+fn tests_of(build: &mut Command) -> Result<Vec<Executable>> {
+    let mut tests = executables(build)?;
+    tests.retain(|executable| executable.is_test);
+    ensure!(!tests.is_empty(), "cargo built no tests");
+    Ok(tests)
+}
+
+fn release(architecture: &str, package: &str) -> Result<Command> {
+    let mut build = cargo("build");
+    build.args(["--release", "--package", package]);
+    if architecture != HOST {
+        ensure!(HOST == "x86_64", "the virtual machines need an x86-64 host");
+        build_std(&mut build, "aarch64-unknown-linux-gnu", "std")?;
+        build.args(["--target-dir", "target/arm64"]).envs([
+            ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc"),
+            // This binary is only ever tested, so build time counts for more than its speed.
+            ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),
+            ("CARGO_PROFILE_RELEASE_LTO", "off"),
+        ]);
+    }
+    Ok(build)
+}
+
+/// `make` in `tests/standins`.
+pub fn make(architecture: &str) -> Command {
+    let mut make = command("make");
+    make.args(["--silent", "--directory=tests/standins"]);
+    make.arg(format!("--jobs={}", cores())).arg(format!("ARCH={architecture}"));
+    make
+}
+
+pub fn standins(architecture: &str) -> PathBuf {
+    repository().join("target/standins").join(architecture)
+}
