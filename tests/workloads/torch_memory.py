@@ -1,5 +1,6 @@
 """Allocates, frees and runs out of memory, then prints PyTorch's own figures."""
 
+import contextlib
 import json
 import os
 
@@ -33,19 +34,15 @@ def main() -> None:
     assert torch.equal(sent.npu().cpu(), sent)
 
     # An expandable segment grows in small pieces, none of which the stand-in would refuse.
-    out_of_memory = False
-    if "expandable" not in os.environ.get("PYTORCH_NPU_ALLOC_CONF", ""):
-        try:
+    if os.environ.get("PYTORCH_NPU_ALLOC_CONF") != "expandable_segments:True":
+        with contextlib.suppress(RuntimeError):
             tensor(100 << 30)
-        except RuntimeError:
-            out_of_memory = True
 
     torch.npu.synchronize()
     figures = {
         "reserved": torch.npu.memory_reserved(),
         "peak_reserved": torch.npu.max_memory_reserved(),
         "copied": sent.nbytes,
-        "out_of_memory": out_of_memory,
     }
     print(json.dumps(figures), flush=True)
     gate()

@@ -35,7 +35,24 @@ ACL_PROGRAM = $(CC) $(CFLAGS) -o $@ $< -L$(ACL)/classic -lascendcl
 $(ACL)/demo: ../../demo/demo.c acl/acl.h $(ACL_ALL)
 	$(ACL_PROGRAM) -Wl,-rpath,'$$ORIGIN/split'
 
-ACL_ALL += $(ACL)/demo
+# The workloads of e2e/basics.
+ACL_LINKED := $(addprefix $(ACL)/,ledger steps threads tour)
+ACL_LOADING := $(addprefix $(ACL)/,family sites)
+ACL_HEADERS := acl/workloads/check.h acl/acl.h workload.h
+
+$(ACL_LINKED): $(ACL)/%: acl/workloads/%.c $(ACL_HEADERS) $(ACL)/classic/libascendcl.so
+	$(ACL_PROGRAM)
+
+$(ACL_LOADING): $(ACL)/%: acl/workloads/%.c $(ACL_HEADERS)
+	mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $< -ldl
+
+$(ACL)/libplugin.so: acl/workloads/plugin.c $(ACL_HEADERS) $(ACL)/classic/libascendcl.so
+	$(ACL_PROGRAM) -shared
+
+$(ACL)/libprologues.so: acl/workloads/prologues.S
+	$(ACL_LIBRARY) $<
+
+ACL_ALL += $(ACL)/demo $(ACL_LINKED) $(ACL_LOADING) $(ACL)/libplugin.so $(ACL)/libprologues.so
 
 .PHONY: acl
 acl: $(ACL_ALL)
