@@ -1,0 +1,15 @@
+//! The target is unharmed, and the figures are exact or say how they are not.
+
+mod containers;
+mod cycles;
+mod faults;
+mod files;
+mod finding;
+mod kernels;
+mod loss;
+mod pairing;
+mod processes;
+mod support;
+mod survival;
+mod untrusted;
+mod vm_only;
