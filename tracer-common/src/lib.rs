@@ -1,0 +1,217 @@
+//! Types shared by the probe programs and the user side of npu-trace. Not a stable interface.
+//!
+//! Every struct is `repr(C)`, free of implicit padding, and valid for any bytes.
+#![no_std]
+
+/// Argument registers and stack words that one call can carry.
+pub const MAX_WORDS: usize = 24;
+/// Nested calls that the kernel pairs on one thread.
+pub const MAX_DEPTH: usize = 16;
+/// Pieces of the target's memory that one event can carry.
+pub const MAX_BLOBS: usize = 3;
+pub const MAX_BLOB_BYTES: usize = 32768;
+pub const MAX_TEXT_BYTES: usize = 4096;
+/// Enough for every field that is decoded from a profiler's record.
+pub const RECORD_BYTES: usize = 160;
+pub const MAX_PLANS: u32 = 4096;
+pub const MAX_NAMESPACES: u32 = 32;
+/// Threads beyond this many hold their state only during a call, so churn cannot fill the table.
+pub const RESIDENT_THREADS: u64 = 2048;
+pub const BUCKETS_PER_OCTAVE: usize = 32;
+
+/// Something in one process: an address, a handle or a thread id.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct InProcess {
+    /// See [`process_key`].
+    pub process: u64,
+    pub value: u64,
+}
+
+/// `namespace` is an index into the table of PID namespaces, and 0 for a tracer on the host.
+pub const fn process_key(namespace: u32, pid: u32) -> u64 {
+    (namespace as u64) << 32 | pid as u64
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub device: u64,
+    pub inode: u64,
+}
+
+/// What to do at a probed address.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Site {
+    /// Names one API in one process, and indexes its totals.
+    pub slot: u32,
+    pub plan: u16,
+    pub role: u8,
+    /// One bit that tells apart the functions that stand for the same API.
+    pub layer: u8,
+}
+
+pub mod role {
+    /// An entry whose exit comes through a uretprobe.
+    pub const ENTRY_WITH_TRAMPOLINE: u8 = 0;
+    /// An entry whose exit comes through a probe on a return instruction.
+    pub const ENTRY_WITH_RET: u8 = 1;
+    pub const ENTRY_ONLY: u8 = 2;
+    pub const RET: u8 = 3;
+    /// The loader's notice of a new library: stop the thread for the tracer.
+    pub const HOLD: u8 = 4;
+}
+
+/// What to capture from a call. The programs know no API, only plans.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug)]
+pub struct Plan {
+    pub reads: [Read; MAX_BLOBS],
+    /// The strings that a profiler's records point to.
+    pub record_texts: [RecordText; 4],
+    /// A result that is not zero and yet no error.
+    pub benign: i32,
+    /// How many ABI words to send: the argument registers, then the stack.
+    pub words: u8,
+    pub failure: u8,
+    pub special: u8,
+    pub wants_caller: u8,
+    /// The words kept until the exit, and how many bytes to read through each there.
+    pub kept_words: [u8; 2],
+    pub output_bytes: [u8; 2],
+}
+
+pub mod failure {
+    pub const NEVER: u8 = 0;
+    pub const NONZERO: u8 = 1;
+    pub const NULL: u8 = 2;
+}
+
+pub mod special {
+    pub const NONE: u8 = 0;
+    /// The argument count is unknown, and the last two are outputs on the caller's stack.
+    pub const TRAILING_OUTPUTS: u8 = 1;
+    /// The output is a communicator, and the second kept word is its size.
+    pub const NEW_COMMUNICATOR: u8 = 2;
+    /// The output is the size of the communicator in the second kept word.
+    pub const COMMUNICATOR_SIZE: u8 = 3;
+    /// The output points to a record, in a buffer given by the two words before it.
+    pub const RECORD: u8 = 4;
+}
+
+/// A read of the target's memory at entry.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug)]
+pub struct Read {
+    /// The length, or that of one element.
+    pub bytes: u32,
+    pub kind: u8,
+    pub pointer_word: u8,
+    pub length_word: u16,
+}
+
+pub mod read {
+    pub const NONE: u8 = 0;
+    pub const FIXED: u8 = 1;
+    pub const TEXT: u8 = 2;
+    pub const ARRAY: u8 = 3;
+    /// `length_word` holds a communicator, and there is an element for each of its ranks.
+    pub const PER_RANK: u8 = 4;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug)]
+pub struct RecordText {
+    /// Zero ends the list.
+    pub record_kind: u8,
+    pub offset: u8,
+    pub blob: u8,
+    /// Records share this string, so the same pointer need not be followed again at once.
+    pub shared: u8,
+}
+
+/// The start of every event in the ring.
+///
+/// An entry goes on with the caller's address and the ABI words; an exit with the time of its
+/// entry, the result and the outputs; a blob with its bytes.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Header {
+    pub time_ns: u64,
+    pub slot: u32,
+    pub tid: u32,
+    pub blob_bytes: u32,
+    pub tag: u8,
+    pub depth: u8,
+    pub flags: u8,
+    /// For a blob, its index. Otherwise a bit for each blob that was sent just before.
+    pub blobs: u8,
+}
+
+pub mod tag {
+    pub const ENTRY: u8 = 0;
+    pub const EXIT: u8 = 1;
+    pub const BLOB: u8 = 2;
+}
+
+/// These values are stored in recordings.
+pub mod flag {
+    /// Entry: no probe waits for this call's return.
+    pub const NO_RETURN: u8 = 1;
+    /// Entry: the words from the stack could not be read.
+    pub const NO_STACK: u8 = 2;
+    /// Exit: the output was read.
+    pub const OUTPUT: [u8; 2] = [1, 2];
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub calls: u64,
+    pub lost_events: u64,
+    /// Set by the tracer. An older frame may have missed its return while the probe was off.
+    pub enabled_ns: u64,
+}
+
+/// The returns of one slot whose latency lies within one power of two.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Octave {
+    pub total_ns: u64,
+    pub errors: u64,
+    /// Stored inverted, so that zero means none yet.
+    pub inverted_min_ns: u64,
+    pub max_ns: u64,
+    /// These wrap; the reader adds up their differences.
+    pub buckets: [u32; BUCKETS_PER_OCTAVE],
+}
+
+pub const fn octave_key(slot: u32, octave: u32) -> u32 {
+    slot << 6 | octave
+}
+
+/// The histogram bucket of a latency. Each is at most 1/32 as wide as its lower bound.
+#[inline(always)]
+pub const fn bucket_of(ns: u64) -> u32 {
+    let shift = (ns | 32).ilog2() - 5;
+    (shift << 5) + (ns >> shift) as u32
+}
+
+/// The lowest and highest latency in a bucket.
+pub const fn bucket_bounds(bucket: u32) -> (u64, u64) {
+    let shift = (bucket >> 5).saturating_sub(1);
+    let low = ((bucket - (shift << 5)) as u64) << shift;
+    (low, low + ((1 << shift) - 1))
+}
+
+/// Indices into the array of counters.
+pub mod counter {
+    pub const RESIDENT_THREADS: u32 = 0;
+    pub const THREADS_FULL: u32 = 1;
+    pub const OCTAVES_FULL: u32 = 2;
+    pub const COMMUNICATORS_FULL: u32 = 3;
+    /// Set by the tracer: how many replaced links are still closing.
+    pub const OVERLAPPING_LINKS: u32 = 4;
+    pub const COUNT: u32 = 5;
+}

@@ -1,0 +1,99 @@
+//! The probe programs. They pair each entry with its exit, keep totals, and send events.
+//!
+//! They must pass the verifier of Linux 5.10, which has no attach cookies, no fetching atomics and
+//! no variable offsets into the stack, and which walks a loop again for each value that is live
+//! across it. So each step is a function of its own that works on the thread's state in a map.
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+
+mod capture;
+mod entry;
+mod exit;
+mod maps;
+mod registers;
+mod ring;
+mod thread;
+mod totals;
+
+use aya_ebpf::helpers::bpf_send_signal_thread;
+use aya_ebpf::macros::{uprobe, uretprobe};
+use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use aya_log_ebpf::debug;
+use npu_trace_common::{InProcess, counter, role};
+
+use registers::Registers;
+
+const SIGSTOP: u32 = 19;
+
+#[uprobe]
+pub fn on_hit(context: ProbeContext) -> u32 {
+    hit(&context);
+    0
+}
+
+#[inline(always)]
+fn hit(context: &ProbeContext) -> Option<()> {
+    let registers = Registers::new(context.regs.cast());
+    let mut me = InProcess::default();
+    thread::identify(&mut me);
+    // This names the API, and also shuts out processes that were not asked for.
+    let site = *maps::lookup(&maps::SITES, &InProcess { value: registers.ip(), ..me })?;
+    match site.role {
+        role::HOLD => {
+            // SAFETY: the helper takes no pointers.
+            unsafe { bpf_send_signal_thread(SIGSTOP) };
+        }
+        role::RET => exit::at_instruction(maps::lookup(&maps::THREADS, &me), registers, site.slot),
+        _ => {
+            let state = match maps::lookup(&maps::THREADS, &me) {
+                Some(state) => Some(state),
+                None => {
+                    debug!(context, "new state for thread {}", me.value);
+                    thread::create(&me)
+                }
+            };
+            match state {
+                Some(state) => entry::enter(state, registers, &site)?,
+                None => {
+                    totals::count(counter::THREADS_FULL);
+                    totals::count_call(site.slot);
+                    totals::count_loss(site.slot);
+                }
+            }
+        }
+    }
+    Some(())
+}
+
+#[uretprobe]
+pub fn on_return(context: RetProbeContext) -> u32 {
+    let mut me = InProcess::default();
+    thread::identify(&mut me);
+    if let Some(state) = maps::lookup(&maps::THREADS, &me) {
+        exit::at_trampoline(state, Registers::new(context.regs.cast()));
+    }
+    0
+}
+
+/// The kernel's floor, for the benchmark.
+#[uprobe]
+pub fn empty(_context: ProbeContext) -> u32 {
+    0
+}
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[unsafe(link_section = "source_hash")]
+#[unsafe(no_mangle)]
+static SOURCE_HASH: [u8; 16] = match option_env!("NPU_TRACE_SOURCE_HASH") {
+    Some(hash) => *hash.as_bytes().first_chunk().unwrap(),
+    None => [0; 16],
+};
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

@@ -1,0 +1,116 @@
+//! Who is calling, and the calls that this thread has open.
+
+use aya_ebpf::bindings::bpf_pidns_info;
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_ns_current_pid_tgid};
+use npu_trace_common::{
+    Header, InProcess, MAX_DEPTH, MAX_NAMESPACES, MAX_WORDS, RESIDENT_THREADS, counter, process_key,
+};
+
+use crate::{maps, totals};
+
+#[repr(C)]
+pub struct Frame {
+    /// The stack pointer at the entry, which pairs it with its return.
+    pub sp: u64,
+    pub start_ns: u64,
+    pub kept: [u64; 2],
+    pub slot: u32,
+    pub plan: u16,
+    pub role: u8,
+    /// The layers that this call has passed through so far.
+    pub layers: u8,
+    /// Not a call of its own: its parent has the same name and only forwards.
+    pub forwarded: u64,
+}
+
+/// An event being put together. Per-CPU space would not do, since uprobes can be preempted.
+#[repr(C)]
+pub struct Event {
+    pub header: Header,
+    /// The caller's address in an entry, and the time of the entry in an exit.
+    pub first: u64,
+    pub words: [u64; MAX_WORDS],
+}
+
+#[repr(C)]
+pub struct Thread {
+    /// Comes first, because the tracer reads it when it sweeps the table.
+    pub resident: u64,
+    pub depth: u64,
+    pub me: InProcess,
+    pub event: Event,
+    pub frames: [Frame; MAX_DEPTH],
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn frame(&mut self, index: u64) -> Option<&'static mut Frame> {
+        let frame: *mut Frame = self.frames.get_mut(maps::opaque(index as usize))?;
+        // SAFETY: the state lives in a map, and only its own thread touches it.
+        Some(unsafe { &mut *frame })
+    }
+
+    #[inline(always)]
+    pub fn top(&mut self) -> Option<&'static mut Frame> {
+        self.frame(self.depth.wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> u64 {
+        self.event.words.get(maps::opaque(index)).copied().unwrap_or(0)
+    }
+}
+
+/// Drops the frames below `sp`. Their calls were left by longjmp, an exception or a stack switch.
+#[inline(never)]
+pub fn drop_frames_below(thread: &mut Thread, sp: u64) {
+    let depth = thread.depth;
+    let mut kept = 0;
+    while kept < MAX_DEPTH && (kept as u64) < depth && thread.frames[kept].sp >= sp {
+        kept += 1;
+    }
+    thread.depth = kept as u64;
+}
+
+/// Leaves `me` as it is for a thread outside all the namespaces that the tracer knows.
+#[inline(never)]
+pub fn identify(me: &mut InProcess) {
+    if maps::IN_NAMESPACE.load() == 0 {
+        let ids = bpf_get_current_pid_tgid();
+        *me = InProcess { process: ids >> 32, value: ids & 0xffff_ffff };
+        return;
+    }
+    for index in 0..MAX_NAMESPACES {
+        let Some(namespace) = maps::element(&maps::NAMESPACES, index) else { return };
+        if namespace.inode == 0 {
+            return;
+        }
+        let mut ids = bpf_pidns_info { pid: 0, tgid: 0 };
+        // SAFETY: `ids` has the size that is passed.
+        if unsafe { bpf_get_ns_current_pid_tgid(namespace.device, namespace.inode, &mut ids, 8) }
+            == 0
+        {
+            *me = InProcess { process: process_key(index, ids.tgid), value: ids.pid.into() };
+            return;
+        }
+    }
+}
+
+#[inline(always)]
+pub fn create(me: &InProcess) -> Option<&'static mut Thread> {
+    let thread = maps::insert_zeroed(&maps::THREADS, me)?;
+    thread.me = *me;
+    thread.event.header.tid = me.value as u32;
+    if *maps::element(&maps::COUNTERS, counter::RESIDENT_THREADS)? < RESIDENT_THREADS {
+        thread.resident = 1;
+        totals::count(counter::RESIDENT_THREADS);
+    }
+    Some(thread)
+}
+
+#[inline(always)]
+pub fn release_if_idle(thread: &Thread) {
+    if thread.resident == 0 && thread.depth == 0 {
+        let _ = maps::THREADS.remove(thread.me);
+    }
+}

@@ -1,0 +1,63 @@
+//! Counts and latency histograms, which stay exact when the ring overflows.
+
+use core::arch::asm;
+
+use npu_trace_common::{BUCKETS_PER_OCTAVE, bucket_of, counter, octave_key};
+
+use crate::maps;
+
+// Written out, because the fetching form that a compiler may choose needs Linux 5.12.
+#[inline(always)]
+fn add(target: &mut u64, amount: u64) {
+    // SAFETY: `target` is a valid and aligned reference.
+    unsafe { asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) target, in(reg) amount) };
+}
+
+#[inline(always)]
+fn increment(target: &mut u32) {
+    // SAFETY: as in `add`.
+    unsafe { asm!("lock *(u32 *)({0} + 0) += {1}", in(reg) target, in(reg) 1u64) };
+}
+
+#[inline(always)]
+pub fn count(index: u32) {
+    if let Some(counter) = maps::element(&maps::COUNTERS, index) {
+        add(counter, 1);
+    }
+}
+
+#[inline(always)]
+pub fn count_call(slot: u32) {
+    if let Some(counts) = maps::element(&maps::COUNTS, slot) {
+        add(&mut counts.calls, 1);
+    }
+}
+
+#[inline(always)]
+pub fn count_loss(slot: u32) {
+    if let Some(counts) = maps::element(&maps::COUNTS, slot) {
+        add(&mut counts.lost_events, 1);
+    }
+}
+
+#[inline(never)]
+pub fn count_return(slot: u32, latency_ns: u64, failed: bool) {
+    let bucket = bucket_of(latency_ns) as usize;
+    let key = octave_key(slot, (bucket / BUCKETS_PER_OCTAVE) as u32);
+    let octave = maps::lookup(&maps::OCTAVES, &key);
+    let Some(octave) = octave.or_else(|| maps::insert_zeroed(&maps::OCTAVES, &key)) else {
+        return count(counter::OCTAVES_FULL);
+    };
+    // Two threads may race here; the reader keeps both extremes within their buckets.
+    if !latency_ns > octave.inverted_min_ns {
+        octave.inverted_min_ns = !latency_ns;
+    }
+    if latency_ns > octave.max_ns {
+        octave.max_ns = latency_ns;
+    }
+    add(&mut octave.total_ns, latency_ns);
+    if failed {
+        add(&mut octave.errors, 1);
+    }
+    increment(&mut octave.buckets[maps::opaque(bucket) % BUCKETS_PER_OCTAVE]);
+}
