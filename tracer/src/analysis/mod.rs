@@ -1,0 +1,251 @@
+//! Takes the stream of a live trace or a recording, and gives records and a summary.
+
+mod bounded;
+mod collectives;
+mod devices;
+mod graphs;
+mod heaps;
+mod latency;
+mod ledger;
+mod markers;
+mod process;
+mod profiler;
+mod summarize;
+mod work;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bounded::Bounded;
+pub use latency::merge_rows;
+use process::Process;
+use profiler::Clocks;
+use rustc_hash::FxHashMap;
+
+use crate::catalog::{Api, parse_row};
+use crate::event::{Consumer, Fact, Gap, GapKind, Hit, Meta, ProcessId};
+use crate::record::Record;
+use crate::summary::Coverage;
+
+const MAX_NOTES: usize = 100;
+const MAX_PROCESSES: usize = 16384;
+/// Work held back for a profiler's records, in all processes together, and at least in each.
+const MAX_HELD: usize = 1 << 18;
+const MIN_HELD_EACH: usize = 1 << 15;
+
+/// Takes records as they are completed.
+pub trait Sink {
+    fn record(&mut self, record: Record);
+
+    /// Records of calls, and a profiler's raw records, are costly and only made when wanted.
+    fn wants_calls(&self) -> bool {
+        true
+    }
+
+    fn wants_entries(&self) -> bool {
+        false
+    }
+
+    fn entered(&mut self, _call: Record) {}
+
+    /// An error here stops the reading.
+    fn check(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// For when only the summary is wanted.
+pub struct NoRecords;
+
+impl Sink for NoRecords {
+    fn record(&mut self, _record: Record) {}
+
+    fn wants_calls(&self) -> bool {
+        false
+    }
+}
+
+/// What the processes of a trace have in common.
+#[derive(Default)]
+pub struct Shared {
+    last_id: u64,
+    clocks: Clocks,
+    /// The size behind each shareable handle, which its importer is not told.
+    exported_bytes: Bounded<u64, u64>,
+    hold_limit: usize,
+    /// The call being ended is still running, rather than lost.
+    is_ending: bool,
+}
+
+struct Slot {
+    process: ProcessId,
+    tally: usize,
+}
+
+pub struct Analysis<S> {
+    pub sink: S,
+    meta: Meta,
+    last_ns: u64,
+    slots: FxHashMap<u32, Slot>,
+    processes: BTreeMap<ProcessId, Process>,
+    rows: FxHashMap<Arc<str>, Arc<Api>>,
+    shared: Shared,
+    coverage: Coverage,
+    notes_left_out: u64,
+}
+
+impl<S: Sink> Analysis<S> {
+    pub fn new(sink: S) -> Self {
+        Self {
+            sink,
+            meta: Meta::default(),
+            last_ns: 0,
+            slots: FxHashMap::default(),
+            processes: BTreeMap::new(),
+            rows: FxHashMap::default(),
+            shared: Shared::default(),
+            coverage: Coverage::default(),
+            notes_left_out: 0,
+        }
+    }
+
+    /// Starts afresh, with correlation ids that go on from these.
+    pub fn for_next_recording(self) -> Self {
+        let mut next = Self::new(self.sink);
+        next.shared.last_id = self.shared.last_id;
+        next
+    }
+
+    pub fn calls_seen(&self) -> u64 {
+        self.shared.last_id
+    }
+
+    pub fn lost_events(&self) -> u64 {
+        let tallies = self.processes.values().flat_map(|process| &process.apis);
+        tallies.fold(0, |sum, tally| sum.saturating_add(tally.totals.lost_events))
+    }
+
+    pub fn flush(&mut self) {
+        for process in self.processes.values_mut() {
+            process.flush(&self.shared, &mut self.sink);
+        }
+    }
+
+    /// The stream has ended, in good order or not.
+    pub fn finish(&mut self) {
+        for process in self.processes.values_mut() {
+            process.close(&mut self.shared, &mut self.sink);
+        }
+    }
+
+    fn define(&mut self, slot: u32, id: ProcessId, row: &Arc<str>) -> Result<()> {
+        let Some(process) = self.processes.get_mut(&id) else { return Ok(()) };
+        // Each chunk of a recording repeats the definitions that it needs.
+        let known = self.slots.get(&slot).filter(|known| known.process == id);
+        if known.is_some_and(|known| process.apis[known.tally].api.row == *row) {
+            return Ok(());
+        }
+        let api = match self.rows.get(row) {
+            Some(api) => api.clone(),
+            None => {
+                let api = parse_row(row, self.meta.arch).context(
+                    "it describes an API in a way that this version does not know; upgrade npu-trace",
+                )?;
+                self.rows.entry(row.clone()).or_insert(api.into()).clone()
+            }
+        };
+        self.slots.insert(slot, Slot { process: id, tally: process.tally_of(api) });
+        Ok(())
+    }
+
+    fn exit(&mut self, id: ProcessId) {
+        self.slots.retain(|_, slot| slot.process != id);
+        if let Some(process) = self.processes.get_mut(&id) {
+            process.close(&mut self.shared, &mut self.sink);
+            process.apis.retain(|tally| tally.totals.calls > 0);
+            process.apis.shrink_to_fit();
+        }
+    }
+
+    fn note(&mut self, gap: &Gap) {
+        let coverage = &mut self.coverage;
+        let counter = match gap.kind {
+            GapKind::Blind => &mut coverage.blind_intervals,
+            GapKind::Refused => &mut coverage.refused_sites,
+            GapKind::Evicted => &mut coverage.evictions,
+            GapKind::DamagedChunk => &mut coverage.damaged_chunks,
+            GapKind::Remark => &mut 0,
+        };
+        *counter = counter.saturating_add(gap.count);
+        if coverage.notes.len() >= MAX_NOTES {
+            self.notes_left_out += 1;
+        } else if !coverage.notes.contains(&gap.sentence) {
+            coverage.notes.push(gap.sentence.clone());
+        }
+    }
+}
+
+impl<S: Sink> Consumer for Analysis<S> {
+    fn fact(&mut self, fact: &Fact) -> Result<()> {
+        match fact {
+            Fact::Meta(meta) if self.meta.start_ns == 0 => self.meta = meta.clone(),
+            Fact::Process(info) => {
+                if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&info.id) {
+                    self.processes.entry(info.id).or_default().describe(info);
+                } else {
+                    self.coverage.evictions = self.coverage.evictions.saturating_add(1);
+                }
+                if info.may_be_profiled {
+                    let holders = self.processes.values().filter(|it| it.info.may_be_profiled);
+                    self.shared.hold_limit = (MAX_HELD / holders.count().max(1)).max(MIN_HELD_EACH);
+                }
+            }
+            Fact::Api { slot, process, row } => self.define(*slot, *process, row)?,
+            Fact::Totals(totals) => {
+                if let Some(slot) = self.slots.get(&totals.slot)
+                    && let Some(process) = self.processes.get_mut(&slot.process)
+                {
+                    process.apis[slot.tally].totals = totals.clone();
+                }
+            }
+            Fact::Symbol { process, address, name } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.names.offer_symbol(*address, name);
+                }
+            }
+            Fact::Caller { process, address, library } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.names.name_caller(*address, library);
+                }
+            }
+            Fact::Exec { process, time_ns } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.exec_ns = Some(*time_ns);
+                }
+            }
+            Fact::Exit { process } => self.exit(*process),
+            Fact::Gap(gap) => self.note(gap),
+            Fact::Clock(sample) => {
+                self.last_ns = self.last_ns.max(sample.monotonic_ns);
+                self.shared.clocks.add(*sample);
+                for process in self.processes.values_mut() {
+                    if process.profiling.is_due() {
+                        process.join_profiler_records(&self.shared, &mut self.sink);
+                    }
+                }
+            }
+            Fact::Meta(_) | Fact::End => {}
+        }
+        self.sink.check()
+    }
+
+    fn hit(&mut self, hit: &Hit) -> Result<()> {
+        if let Some(slot) = self.slots.get(&hit.slot)
+            && let Some(process) = self.processes.get_mut(&slot.process)
+        {
+            process.hit(slot.tally, hit, &mut self.shared, &mut self.sink);
+        }
+        self.sink.check()
+    }
+}

@@ -1,0 +1,376 @@
+//! Everything that is known of one process, and how each call changes it.
+
+use std::sync::Arc;
+
+use super::bounded::Bounded;
+use super::collectives::Collectives;
+use super::devices::Devices;
+use super::graphs::{Graphs, Resources};
+use super::heaps::Heaps;
+use super::latency::ApiTally;
+use super::ledger::{Block, BlockKey, Ledger};
+use super::markers::Markers;
+use super::profiler::{Class, Held, Profiling, shape};
+use super::work::{self, Names, WorkTotals};
+use super::{Shared, Sink};
+use crate::catalog::{Api, Kind, Role};
+use crate::correlate::{Call, Open, OpenCalls};
+use crate::event::{Hit, ProcessInfo};
+use crate::record::{Activity, Handle, Memory, MemoryKind, Record};
+use crate::summary::InFlightRow;
+
+#[derive(Default)]
+pub struct Process {
+    pub info: Arc<ProcessInfo>,
+    pub apis: Vec<ApiTally>,
+    pub open: OpenCalls,
+    pub devices: Devices,
+    pub ledger: Ledger,
+    pub graphs: Graphs,
+    pub resources: Resources,
+    pub collectives: Collectives,
+    pub heaps: Heaps,
+    pub names: Names,
+    pub work: WorkTotals,
+    pub profiling: Profiling,
+    /// The calls that were open when the process or the trace ended.
+    pub in_flight: Vec<InFlightRow>,
+    /// An allocation or a free ended in a way that was not seen.
+    pub missed_memory_result: bool,
+    pub exec_ns: Option<u64>,
+    /// The first phase of each operator that has not run yet, by executor.
+    prepared: Bounded<u64, u64>,
+    markers: Markers,
+}
+
+impl Process {
+    pub fn describe(&mut self, info: &Arc<ProcessInfo>) {
+        self.info = info.clone();
+        self.devices.from_outside = info.inferred_device;
+        self.collectives.process_rank = info.rank;
+    }
+
+    pub fn hit(&mut self, tally: usize, hit: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
+        if self.exec_ns.take_if(|exec_ns| hit.time_ns > *exec_ns).is_some() {
+            self.begin_new_program(shared, sink);
+        }
+        while let Some(open) = self.open.take_abandoned(hit) {
+            self.end(Call { open: &open, exit: None }, shared, sink);
+        }
+        if !hit.is_exit {
+            return self.begin(tally, hit, shared, sink);
+        }
+        if let Some(open) = self.open.take_ended(hit) {
+            let call = Call { open: &open, exit: Some(hit) };
+            if let Some(error) = call.error() {
+                self.apis[tally].count_error(error);
+            }
+            self.end(call, shared, sink);
+        }
+    }
+
+    fn begin(&mut self, tally: usize, entry: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
+        shared.last_id += 1;
+        let open = self.open.begin(&self.apis[tally].api, entry, shared.last_id);
+        open.captured = self.graphs.captures(Call { open, exit: None });
+        let call = Call { open, exit: None };
+        if open.api.kind == Kind::Free
+            && !open.covered
+            && !open.captured
+            && let Some(key) = block_key(call)
+        {
+            self.ledger.begin_free(open.id, key);
+        }
+        if sink.wants_entries() {
+            let mut record = call.to_record();
+            record.device = self.devices.of(call).map(|device| device.index);
+            sink.entered(call.caused(self.info.pid, Activity::Call(record)));
+        }
+    }
+
+    fn end(&mut self, call: Call, shared: &mut Shared, sink: &mut dyn Sink) {
+        let (open, kind) = (call.open, call.api().kind);
+        let executor = || call.number(Role::Executor).filter(|_| kind == Kind::Operator);
+        let prepared_by = executor().and_then(|executor| self.prepared.remove(&executor));
+        if sink.wants_calls() {
+            let mut record = call.to_record();
+            record.device = self.devices.of(call).map(|device| device.index);
+            record.prepared_by = prepared_by;
+            sink.record(call.caused(self.info.pid, Activity::Call(record)));
+        }
+        if open.covered {
+            return self.pass_name_out(call);
+        }
+        if kind == Kind::EndCapture {
+            self.graphs.end_capture(call);
+        }
+        if call.succeeded() || (kind == Kind::Collective && call.is_benign()) {
+            match (open.captured, kind) {
+                (true, Kind::Launch | Kind::Operator) => self.graphs.count_captured_launch(call),
+                (true, _) => None,
+                (false, _) => self.apply(call, shared, sink),
+            };
+        } else if matches!(kind, Kind::Allocate | Kind::Free) {
+            self.missed_memory_result |= call.exit.is_none() && !shared.is_ending;
+            self.ledger.undo_free(open.id);
+        }
+    }
+
+    /// A runtime's launch may have a handle whose name only the driver's launch under it knows.
+    fn pass_name_out(&mut self, call: Call) {
+        if let Some(name) = call.number(Role::Function).and_then(|it| self.names.function(it)) {
+            for outer in self.open.on_thread(call.tid()) {
+                outer.inner_name = Some(name.clone());
+            }
+        }
+    }
+
+    /// Applies a successful call.
+    fn apply(&mut self, call: Call, shared: &mut Shared, sink: &mut dyn Sink) -> Option<()> {
+        let api = call.api();
+        match api.kind {
+            Kind::Call | Kind::Sync => {}
+            Kind::Allocate | Kind::Free => {
+                let memory = self.change_memory(call, shared)?;
+                sink.record(call.caused(self.info.pid, Activity::Memory(memory)));
+            }
+            Kind::Map => {
+                let (address, bytes) = (call.number(Role::Address)?, call.number(Role::Bytes)?);
+                self.ledger.map(address, bytes, call.number(Role::Handle)?);
+            }
+            Kind::Unmap => {
+                self.ledger
+                    .unmap(call.number(Role::Address)?, call.number(Role::Bytes).unwrap_or(0));
+            }
+            Kind::Export => {
+                let bytes = self.ledger.block(block_key(call)?)?.bytes?;
+                shared.exported_bytes.insert(call.number(Role::Shareable)?, bytes);
+            }
+            Kind::Copy if api.has(Role::Sizes) => {
+                let mut copies = Vec::new();
+                work::copies(call, &self.ledger, |copy| copies.push(copy));
+                for copy in copies {
+                    self.enqueue(call, Some(Activity::Copy(copy)), shared, sink);
+                }
+            }
+            Kind::Copy => {
+                let mut only = None;
+                work::copies(call, &self.ledger, |copy| only = Some(Activity::Copy(copy)));
+                self.enqueue(call, only, shared, sink);
+            }
+            Kind::Memset => {
+                self.enqueue(call, Some(Activity::Memset(work::memset(call))), shared, sink)
+            }
+            Kind::Launch | Kind::Operator => {
+                let kernel = work::kernel(call, self.kernel_name(call));
+                self.enqueue(call, Some(Activity::Kernel(kernel)), shared, sink);
+            }
+            Kind::Collective => {
+                let collective = self.collectives.count(call);
+                self.enqueue(call, Some(Activity::Collective(collective)), shared, sink);
+            }
+            Kind::Replay => {
+                self.graphs.observe(call);
+                self.enqueue(call, None, shared, sink);
+            }
+            Kind::Name => self.names.observe(call)?,
+            Kind::Prepare => _ = self.prepared.insert(call.number(Role::Executor)?, call.open.id),
+            Kind::SetDevice
+            | Kind::CreateContext
+            | Kind::SetContext
+            | Kind::PushContext
+            | Kind::PopContext => self.devices.observe(call)?,
+            Kind::Create | Kind::Destroy | Kind::EndCapture => {
+                self.resources.observe(call);
+                match (api.kind, api.subject.as_str()) {
+                    (Kind::Create, "stream") => self.devices.stream_created(call)?,
+                    (Kind::Destroy, "stream") => {
+                        self.devices.stream_destroyed(call.number(Role::Stream)?)
+                    }
+                    (_, "graph") => self.graphs.observe(call)?,
+                    _ => {}
+                }
+            }
+            Kind::BeginCapture | Kind::RecordEvent | Kind::WaitEvent => {
+                self.graphs.observe(call)?
+            }
+            Kind::Join | Kind::Query | Kind::Leave => self.collectives.observe(call)?,
+            Kind::Mark | Kind::RangeStart | Kind::RangeEnd => {
+                sink.record(self.markers.observe(call, self.info.pid)?)
+            }
+            Kind::Heap => self.heaps.observe(call, self.info.rank)?,
+            Kind::Profiler | Kind::Records => {
+                self.profiling.observe(call, self.names.caller(call));
+                if self.profiling.is_pressed(shared.hold_limit) {
+                    self.join_profiler_records(shared, sink);
+                }
+            }
+        }
+        None
+    }
+
+    fn change_memory(&mut self, call: Call, shared: &Shared) -> Option<Memory> {
+        let (api, key) = (call.api(), block_key(call));
+        // Freeing null is a way to start the runtime, and an empty allocation may give null.
+        if key == Some(BlockKey::Address(0)) {
+            return None;
+        }
+        let location = call.enumerated(Role::Location);
+        let on_host = location.and_then(|(names, value)| names.on_device(value)) == Some(false);
+        let kind = if on_host { MemoryKind::Host } else { api.memory.unwrap_or_default() };
+        let device = self.devices.of(call).filter(|_| kind != MemoryKind::Host);
+        let mut block = Block { kind, device, bytes: None };
+        let (operation, time_ns) = if api.kind == Kind::Allocate {
+            let exported = || shared.exported_bytes.get(&call.number(Role::Shareable)?).copied();
+            block.bytes = work::extent(call).or_else(exported);
+            self.ledger.allocate(key, block);
+            ("allocate", call.end_ns()?)
+        } else {
+            block = self.ledger.end_free(call.open.id, block);
+            ("free", call.start_ns())
+        };
+        Some(Memory {
+            operation,
+            kind: block.kind,
+            address: call.number(Role::Address).or(call.number(Role::Handle)).map(Handle),
+            bytes: block.bytes,
+            device: block.device.map(|device| device.index),
+            stream: call.handle(Role::Stream),
+            time_ns,
+        })
+    }
+
+    fn kernel_name(&mut self, call: Call) -> Arc<str> {
+        if call.api().kind == Kind::Operator {
+            return call.api().name.clone();
+        }
+        let name = call.number(Role::Function).and_then(|function| self.names.function(function));
+        name.or_else(|| call.open.inner_name.clone()).unwrap_or_else(|| self.names.unnamed(call))
+    }
+
+    /// Gives out work that was put on a stream, or holds it while a profiler's times may come.
+    fn enqueue(
+        &mut self,
+        call: Call,
+        work: Option<Activity>,
+        shared: &Shared,
+        sink: &mut dyn Sink,
+    ) {
+        let record = work.map(|mut activity| {
+            if let Some(execution) = activity.execution_mut() {
+                execution.device = self.devices.of(call).map(|device| device.index);
+                execution.stream = call.handle(Role::Stream);
+                (execution.start_ns, execution.end_ns) = (Some(call.start_ns()), call.end_ns());
+            }
+            call.caused(self.info.pid, activity)
+        });
+        let mut finished = finisher(&mut self.work, sink);
+        if !self.info.may_be_profiled {
+            return record.map_or((), |record| finished(record, 1));
+        }
+        let class = match &record {
+            _ if call.api().kind == Kind::Operator => Class::Operator,
+            Some(record) => Class::of(&record.activity),
+            None => Class::Graph,
+        };
+        let held = Held {
+            id: call.open.id,
+            tid: call.tid(),
+            start_ns: call.start_ns(),
+            end_ns: call.end_ns().unwrap_or(0),
+            class,
+            shape: record.as_ref().map_or(0, |record| shape(&record.activity)),
+            record: record.map(Box::new),
+        };
+        self.profiling.hold(held, shared.hold_limit, &mut finished);
+    }
+
+    pub fn join_profiler_records(&mut self, shared: &Shared, sink: &mut dyn Sink) {
+        let wants_raw = sink.wants_calls();
+        let finished = &mut finisher(&mut self.work, sink);
+        self.profiling.join_waiting(self.info.pid, &shared.clocks, wants_raw, finished);
+    }
+
+    /// Gives out all the work that was held back.
+    pub fn flush(&mut self, shared: &Shared, sink: &mut dyn Sink) {
+        self.join_profiler_records(shared, sink);
+        self.profiling.release_down_to(0, &mut finisher(&mut self.work, sink));
+    }
+
+    /// The process, or the trace, has ended.
+    pub fn close(&mut self, shared: &mut Shared, sink: &mut dyn Sink) {
+        if self.exec_ns.take().is_some() {
+            self.begin_new_program(shared, sink);
+        }
+        let open = self.end_open_calls(shared, sink);
+        self.in_flight.extend(open.iter().rev().filter_map(in_flight));
+        self.ledger.forget_blocks();
+        self.names = Names::default();
+    }
+
+    fn end_open_calls(&mut self, shared: &mut Shared, sink: &mut dyn Sink) -> Vec<Open> {
+        let open = self.open.take_all();
+        for open in &open {
+            shared.is_ending = open.awaits_return();
+            self.end(Call { open, exit: None }, shared, sink);
+        }
+        shared.is_ending = false;
+        self.markers.take_open().into_iter().for_each(|record| sink.record(record));
+        self.flush(shared, sink);
+        open
+    }
+
+    fn begin_new_program(&mut self, shared: &mut Shared, sink: &mut dyn Sink) {
+        self.end_open_calls(shared, sink);
+        self.ledger.free_everything();
+        self.devices = Devices::default();
+        self.devices.from_outside = self.info.inferred_device;
+    }
+
+    pub fn tally_of(&mut self, api: Arc<Api>) -> usize {
+        self.apis.push(ApiTally::new(api));
+        self.apis.len() - 1
+    }
+
+    pub fn evictions(&self) -> u64 {
+        [
+            self.devices.evictions(),
+            self.ledger.evictions(),
+            self.graphs.evictions(),
+            self.resources.evictions(),
+            self.collectives.evictions(),
+            self.heaps.evictions(),
+            self.names.evictions(),
+            self.work.evictions(),
+            self.prepared.evictions,
+            self.markers.evictions(),
+        ]
+        .iter()
+        .sum()
+    }
+}
+
+pub fn in_flight(open: &Open) -> Option<InFlightRow> {
+    let (tid, start_ns) = (open.entry.tid, open.entry.time_ns);
+    open.awaits_return().then(|| InFlightRow { tid, name: open.api.name.clone(), start_ns })
+}
+
+fn finisher(totals: &mut WorkTotals, sink: &mut dyn Sink) -> impl FnMut(Record, u64) {
+    |mut record, executions| {
+        totals.add(&mut record.activity, executions);
+        sink.record(record);
+    }
+}
+
+fn block_key(call: Call) -> Option<BlockKey> {
+    let api = call.api();
+    if api.has(Role::Key) {
+        call.number(Role::Key).map(BlockKey::Named)
+    } else if api.has(Role::Handle) {
+        call.number(Role::Handle).map(BlockKey::Handle)
+    } else if api.memory == Some(MemoryKind::Reserved) {
+        call.number(Role::Address).map(BlockKey::Reservation)
+    } else {
+        call.number(Role::Address).map(BlockKey::Address)
+    }
+}

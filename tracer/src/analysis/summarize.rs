@@ -1,0 +1,122 @@
+//! Puts the summary together from the state of an analysis.
+
+use std::cmp::Reverse;
+
+use super::process::{Process, in_flight};
+use super::{Analysis, Sink};
+use crate::catalog::Kind;
+use crate::summary::{Coverage, Of, ProcessRow, Summary, SummaryMeta};
+
+impl<S: Sink> Analysis<S> {
+    pub fn summary(&self) -> Summary {
+        let meta = SummaryMeta {
+            trace: self.meta.clone(),
+            duration_ns: self.last_ns.saturating_sub(self.meta.start_ns),
+            device_times: self.processes.values().any(|process| process.work.has_device_times),
+        };
+        let mut summary =
+            Summary { schema: 1, meta, coverage: self.coverage.clone(), ..Default::default() };
+        for process in self.processes.values() {
+            add_process(&mut summary, process);
+        }
+        let coverage = &mut summary.coverage;
+        coverage.lost_events = self.lost_events();
+        coverage.unpaired_calls =
+            summary.apis.iter().fold(0, |sum, api| sum.saturating_add(api.row.unpaired));
+        add_notes(coverage, summary.in_flight.len() as u64, self.notes_left_out);
+        summary
+    }
+}
+
+fn add_process(summary: &mut Summary, process: &Process) {
+    fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
+        let (pid, id) = (process.info.pid, process.info.id);
+        table.extend(rows.into_iter().map(|row| Of { pid, process: id, row }));
+    }
+    let info = &process.info;
+    let row = ProcessRow {
+        command: info.command.clone(),
+        container_pid: info.container_pid,
+        rank: info.rank,
+        rank_source: info.rank.map(|_| "environment"),
+        attached_late: info.attached_late,
+        returns: if info.safe_returns { "safe" } else { "auto" },
+        probed_functions: info.probed_functions,
+        vendors: info.vendors.clone(),
+        libraries: info.libraries.clone(),
+    };
+    add(&mut summary.processes, process, [row]);
+
+    let called = process.apis.iter().filter(|tally| tally.totals.calls > 0);
+    let mut apis: Vec<_> = called.map(|tally| tally.row()).collect();
+    apis.sort_by_key(|api| (Reverse(api.total_ns), api.name.clone()));
+    add(&mut summary.apis, process, apis);
+
+    let doubt = memory_doubt(process, &summary.coverage);
+    let memory: Vec<_> = process.ledger.rows(doubt.is_none()).collect();
+    if let Some(doubt) = doubt.filter(|_| !memory.is_empty()) {
+        let note =
+            format!("The live and peak memory of pid {} are unknown, because {doubt}.", info.pid);
+        summary.coverage.notes.push(note);
+    }
+    add(&mut summary.memory, process, memory);
+    add(&mut summary.copies, process, process.work.copies());
+    add(&mut summary.kernels, process, process.work.kernels());
+    add(&mut summary.collectives, process, process.collectives.rows());
+    add(&mut summary.resources, process, process.resources.rows());
+    add(&mut summary.graphs, process, process.graphs.rows());
+    add(&mut summary.heaps, process, process.heaps.rows());
+    add(
+        &mut summary.profilers,
+        process,
+        process.profiling.is_active().then(|| process.profiling.row.clone()),
+    );
+    add(&mut summary.in_flight, process, process.in_flight.iter().cloned());
+    add(&mut summary.in_flight, process, process.open.iter().filter_map(in_flight));
+    summary.coverage.evictions = summary.coverage.evictions.saturating_add(process.evictions());
+}
+
+/// Why the ledger may have missed something. A missed free must not look like a leak.
+fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> {
+    let changes_memory =
+        |kind| matches!(kind, Kind::Allocate | Kind::Free | Kind::Map | Kind::Unmap);
+    if process.apis.iter().any(|it| changes_memory(it.api.kind) && it.totals.lost_events > 0) {
+        Some("allocations or frees were lost")
+    } else if coverage.damaged_chunks > 0 {
+        Some("a part of the recording is damaged")
+    } else if process.info.misses_frees {
+        Some("not all of its frees are traced")
+    } else if process.missed_memory_result {
+        Some("the result of an allocation or a free was not seen")
+    } else {
+        None
+    }
+}
+
+fn add_notes(coverage: &mut Coverage, in_flight: u64, left_out: u64) {
+    let Coverage { lost_events, evictions, .. } = *coverage;
+    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight);
+    let notes = [
+        (
+            lost_events,
+            "events were lost because the ring was full. Counts and latencies are still exact; records, copies and kernels are not. Raise --ring-size, or trace less.",
+        ),
+        (evictions, "entries found no room in a table, so some totals are too low."),
+        (
+            never_returned,
+            "calls have no duration: they were left by a jump or an exception, nested too deep, or have no return that can be probed safely.",
+        ),
+        (in_flight, "calls were still running at the end, and have no duration."),
+        (left_out, "more notes were left out."),
+    ];
+    let due = notes.iter().filter(|(count, _)| *count > 0);
+    coverage.notes.extend(due.map(|(count, rest)| format!("{count} {rest}")));
+    let gaps = [
+        lost_events,
+        evictions,
+        coverage.refused_sites,
+        coverage.blind_intervals,
+        coverage.damaged_chunks,
+    ];
+    coverage.complete = gaps.iter().all(|&count| count == 0);
+}

@@ -1,0 +1,131 @@
+//! Two ways to put breakpoints into a process, behind one interface.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Weak};
+
+use anyhow::{Result, anyhow};
+use rustc_hash::FxHashMap;
+
+use super::kernel::{Kernel, Programs};
+use super::tracefs::{Definition, Tracefs};
+use crate::discover::Task;
+use crate::sys::bpf;
+
+/// The breakpoints go when this is dropped, which takes the kernel some tens of milliseconds.
+pub struct Link {
+    /// Declared first, because it must close before its definition is deleted.
+    _event: OwnedFd,
+    /// Such a link ends with the thread that it is bound to.
+    definition: Option<Arc<Definition>>,
+}
+
+impl Link {
+    /// A link for the same sites that hangs on another thread, if this one needs that.
+    pub fn moved_to(&self, thread: Task) -> Option<io::Result<Self>> {
+        let definition = self.definition.clone()?;
+        Some(
+            definition
+                .bind(thread)
+                .map(|event| Self { _event: event, definition: Some(definition) }),
+        )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub pid: u32,
+    /// The main thread, unless that has exited.
+    pub thread: Task,
+}
+
+/// Device, inode, offsets, and whether they are return probes.
+type DefinitionKey = (u64, u64, Vec<u64>, bool);
+
+pub struct Linker {
+    kernel: Arc<Kernel>,
+    multi: Option<Programs>,
+    tracefs: Option<(Arc<Tracefs>, Programs)>,
+    /// A return probe's program runs for every process on its site, so processes share definitions.
+    definitions: FxHashMap<DefinitionKey, Weak<Definition>>,
+}
+
+impl Linker {
+    pub fn new(kernel: Arc<Kernel>) -> Result<Self> {
+        let multi = kernel.has_uprobe_multi().then(|| kernel.programs(true)).transpose()?;
+        let mut linker = Self { kernel, multi, tracefs: None, definitions: FxHashMap::default() };
+        if linker.multi.is_none() {
+            linker.open_tracefs()?;
+        }
+        Ok(linker)
+    }
+
+    fn open_tracefs(&mut self) -> Result<&(Arc<Tracefs>, Programs)> {
+        if self.tracefs.is_none() {
+            let tracefs = Tracefs::open().map_err(|error| anyhow!(
+                "uprobes need tracefs here, but {error:#}; use a kernel with CONFIG_UPROBE_EVENTS, and mount tracefs at /sys/kernel/tracing"
+            ))?;
+            self.tracefs = Some((tracefs, self.kernel.programs(false)?));
+        }
+        Ok(self.tracefs.as_ref().expect("it was just opened"))
+    }
+
+    pub fn method(&self) -> &'static str {
+        if self.multi.is_some() { "uprobe_multi" } else { "tracefs" }
+    }
+
+    /// The id of the entry program, by which aya-log finds its map.
+    pub fn program_id(&self) -> Option<u32> {
+        let programs =
+            self.multi.as_ref().or(self.tracefs.as_ref().map(|(_, programs)| programs))?;
+        let info =
+            std::fs::read_to_string(format!("/proc/self/fdinfo/{}", programs.on_hit.as_raw_fd()))
+                .ok()?;
+        info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
+    }
+
+    pub fn link(
+        &mut self,
+        file: &File,
+        offsets: &[u64],
+        on_return: bool,
+        target: Target,
+    ) -> io::Result<Link> {
+        fn choose(programs: &Programs, on_return: bool) -> std::os::fd::BorrowedFd<'_> {
+            if on_return { programs.on_return.as_fd() } else { programs.on_hit.as_fd() }
+        }
+        // uprobe_multi can only hang on the main thread.
+        if let Some(programs) = self.multi.as_ref().filter(|_| target.thread.0 == target.pid) {
+            let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+            let event = bpf::link_uprobe_multi(
+                choose(programs, on_return),
+                &path,
+                offsets,
+                target.pid,
+                on_return,
+            )?;
+            return Ok(Link { _event: event, definition: None });
+        }
+        let metadata = file.metadata()?;
+        let key = (metadata.dev(), metadata.ino(), offsets.to_vec(), on_return);
+        let definition = match self.definitions.get(&key).and_then(Weak::upgrade) {
+            Some(definition) => definition,
+            None => {
+                let (tracefs, programs) = self.open_tracefs().map_err(io::Error::other)?;
+                let definition = Arc::new(tracefs.define(
+                    file,
+                    offsets,
+                    on_return,
+                    choose(programs, on_return),
+                )?);
+                self.definitions.retain(|_, definition| definition.strong_count() > 0);
+                self.definitions.insert(key, Arc::downgrade(&definition));
+                definition
+            }
+        };
+        Ok(Link { _event: definition.bind(target.thread)?, definition: Some(definition) })
+    }
+}

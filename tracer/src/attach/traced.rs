@@ -1,0 +1,448 @@
+//! The probes in one process, kept in step with what it maps.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use npu_trace_common::{InProcess, Site, role};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::link::Target;
+use super::policy::entry_role;
+use super::probed_file::{Offsets, ProbedFile};
+use super::{Context, Message};
+use crate::catalog::{Api, Arch, Kind};
+use crate::discover::{AddressSpace, FileKey, Identity, MappedFile, Task, lower_layers};
+use crate::event::{Fact, GapKind, ProcessInfo};
+use crate::sys::clock::now_ns;
+use crate::sys::process::read_memory;
+
+struct SlotUse {
+    slot: u32,
+    /// The functions that stand for the API.
+    layers: Vec<(FileKey, u64)>,
+    is_enabled: bool,
+}
+
+/// What one file should have: the site at each offset, with its API's name.
+type Wanted = BTreeMap<u64, (Site, Option<Arc<Api>>)>;
+
+pub struct Traced {
+    pub info: ProcessInfo,
+    pub pidfd: OwnedFd,
+    /// The user named it, so it is reported even if it has no runtime.
+    pub is_named: bool,
+    pub thread: Task,
+    /// Threads that are known to be ending, though `/proc` may not show it yet.
+    pub ending_threads: FxHashSet<u32>,
+    pub space: Arc<AddressSpace>,
+    pub scanned_ns: u64,
+    /// When the running program was first probed.
+    pub probed_ns: Option<u64>,
+    key: Option<u64>,
+    announced: Option<ProcessInfo>,
+    files: FxHashMap<FileKey, ProbedFile>,
+    slots: FxHashMap<Arc<str>, SlotUse>,
+    sites: FxHashMap<u64, Site>,
+    /// What has been reported already.
+    said: FxHashSet<String>,
+}
+
+impl Traced {
+    pub fn new(info: ProcessInfo, pidfd: OwnedFd, is_named: bool) -> Self {
+        Self {
+            thread: Task(info.pid),
+            info,
+            pidfd,
+            is_named,
+            ending_threads: FxHashSet::default(),
+            space: Arc::default(),
+            scanned_ns: 0,
+            probed_ns: None,
+            key: None,
+            announced: None,
+            files: FxHashMap::default(),
+            slots: FxHashMap::default(),
+            sites: FxHashMap::default(),
+            said: FxHashSet::default(),
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        crate::sys::wait_readable(&[self.pidfd.as_raw_fd()], Default::default())[0]
+    }
+
+    pub fn has_probes(&self) -> bool {
+        !self.slots.is_empty()
+    }
+
+    fn target(&self) -> Target {
+        Target { pid: self.info.pid, thread: self.thread }
+    }
+
+    fn report(&mut self, context: &Context, kind: GapKind, count: usize, sentence: String) {
+        if self.said.len() < 4096 && self.said.insert(sentence.clone()) {
+            context.outbox.gap(kind, count, sentence);
+        }
+    }
+
+    /// `blind_since` is when the change happened, unless the process has been held since.
+    pub fn refresh(&mut self, context: &mut Context, blind_since: Option<u64>) -> io::Result<()> {
+        self.keep_a_live_thread(context, blind_since)?;
+        self.scanned_ns = now_ns();
+        self.space = Arc::new(AddressSpace::read(self.thread, &mut context.files, &self.space)?);
+        let (pid, space) = (self.info.pid, self.space.clone());
+        let unreadable = space.unreadable.iter().map(|(path, kind)| (path, kind.to_string()));
+        let malformed = space
+            .files
+            .values()
+            .filter_map(|file| Some((&file.path, file.contents.problem.clone()?)));
+        for (path, reason) in unreadable.chain(malformed) {
+            let sentence =
+                format!("{} in pid {pid} could not be read in full: {reason}.", path.display());
+            self.report(context, GapKind::Refused, 1, sentence);
+        }
+        if space.functions().next().is_some() && !self.info.safe_returns {
+            self.info.safe_returns = context.policy.needs_safe_returns(self.thread);
+            if self.info.safe_returns && !context.policy.safe_returns {
+                let sentence = format!(
+                    "Pid {pid} has a seccomp filter, which a uretprobe trips on this kernel, so it has safe returns."
+                );
+                self.report(context, GapKind::Remark, 0, sentence);
+            }
+        }
+        let named = space.functions().map(|(_, it)| &it.api.name);
+        let user_probes = &context.policy.selection.user_probes;
+        context.found_symbols.extend(
+            named.filter(|name| user_probes.iter().any(|it| it.api.name == **name)).cloned(),
+        );
+        let is_wanted = space.functions().any(|(_, it)| context.policy.selection.wants(&it.api));
+        if is_wanted || self.is_named || self.announced.is_some() {
+            self.announce(context);
+        }
+        if (is_wanted || context.holds) && self.key.is_none() {
+            self.key = context.tables.process_key(pid, self.thread);
+            if self.key.is_none() && self.thread.is_live() {
+                let sentence = format!(
+                    "Pid {pid} is not traced: too many PID namespaces are. Run npu-trace on the host."
+                );
+                self.report(context, GapKind::Refused, 1, sentence);
+            }
+        }
+        match self.key {
+            Some(key) => self.place_probes(context, key, blind_since),
+            None => Ok(()),
+        }
+    }
+
+    /// Links hang on one thread, and some end with it.
+    fn keep_a_live_thread(
+        &mut self,
+        context: &Context,
+        blind_since: Option<u64>,
+    ) -> io::Result<()> {
+        let is_usable =
+            |thread: &Task| !self.ending_threads.contains(&thread.0) && thread.is_live();
+        if is_usable(&self.thread) {
+            return Ok(());
+        }
+        let other = Task(self.info.pid).threads().find(is_usable);
+        self.thread = other.ok_or(io::Error::from_raw_os_error(libc::ESRCH))?;
+        let (target, mut has_moved) = (self.target(), false);
+        for file in self.files.values_mut() {
+            has_moved |= file.move_to(target, &context.closer)?;
+        }
+        // When a whole process ends, its threads look alive for a moment longer than the first.
+        if let Some(since) = blind_since.filter(|_| has_moved && self.thread.is_live()) {
+            context.outbox.blind(
+                target.pid,
+                since,
+                "after the thread that its probes hung on exited",
+            );
+        }
+        log::info!("pid {}: probing from thread {}", target.pid, target.thread.0);
+        Ok(())
+    }
+
+    /// Tells the reader of the process, before any of its calls can come.
+    fn announce(&mut self, context: &Context) {
+        let (info, selection) = (&mut self.info, &context.policy.selection);
+        let mut is_news = self.probed_ns.is_none();
+        for file in self.space.files.values().filter(|file| !file.contents.functions.is_empty()) {
+            let library = file.library();
+            if !info.libraries.contains(&library) && info.libraries.len() < 256 {
+                info.libraries.push(library);
+                is_news = true;
+            }
+        }
+        if is_news {
+            info.vendors = self.space.vendors();
+            let identity = Identity::of(self.thread, &info.vendors);
+            if !identity.command.is_empty() {
+                (info.command, info.container_pid) = (identity.command, identity.container_pid);
+                (info.rank, info.inferred_device) = (identity.rank, identity.device);
+            }
+        }
+        let apis = || self.space.functions().map(|(_, function)| &*function.api);
+        let is_traced = |kind| apis().any(|api| api.kind == kind && selection.wants(api));
+        info.may_be_profiled |= is_traced(Kind::Records);
+        info.misses_frees |= is_traced(Kind::Allocate)
+            && apis().any(|api| api.kind == Kind::Free && !selection.wants(api));
+        self.send_info(context);
+        context.outbox.send(Message::Space { process: self.info.id, space: self.space.clone() });
+    }
+
+    fn send_info(&mut self, context: &Context) {
+        if self.announced.as_ref() != Some(&self.info) {
+            self.announced = Some(self.info.clone());
+            context.outbox.send(Message::Fact(Fact::Process(Arc::new(self.info.clone()))));
+        }
+    }
+
+    fn wanted_in(&mut self, context: &mut Context, key: FileKey, file: &MappedFile) -> Wanted {
+        let mut wanted = Wanted::new();
+        if let Some(offset) = file.contents.loader_notice.filter(|_| context.holds) {
+            wanted.insert(offset, (Site { role: role::HOLD, ..Site::default() }, None));
+        }
+        let mut without_room = 0;
+        for function in &file.contents.functions {
+            let api = &function.api;
+            let role = entry_role(function, self.info.safe_returns);
+            let Some(role) = role.filter(|_| context.policy.selection.wants(api)) else { continue };
+            let Some(site) = self.site_for(context, api, (key, function.offset), role) else {
+                without_room += 1;
+                continue;
+            };
+            wanted.insert(function.offset + function.sites.entry, (site, Some(api.clone())));
+            for offset in function.sites.returns.iter().filter(|_| role == role::ENTRY_WITH_RET) {
+                let site = Site { role: role::RET, ..site };
+                wanted.entry(function.offset + offset).or_insert((site, Some(api.clone())));
+            }
+        }
+        self.report_no_room(context, without_room);
+        wanted
+    }
+
+    fn report_no_room(&mut self, context: &Context, count: usize) {
+        if count > 0 {
+            let sentence = format!(
+                "{count} functions in pid {} found no room in the kernel's tables. Trace less with --api, --skip or --domain.",
+                self.info.pid
+            );
+            self.report(context, GapKind::Refused, count, sentence);
+        }
+    }
+
+    fn site_for(
+        &mut self,
+        context: &mut Context,
+        api: &Arc<Api>,
+        function: (FileKey, u64),
+        role: u8,
+    ) -> Option<Site> {
+        if !self.slots.contains_key(&api.name) {
+            let slot = context.tables.slot()?;
+            context.outbox.send(Message::Slot { slot, process: self.info.id, api: api.clone() });
+            self.slots
+                .insert(api.name.clone(), SlotUse { slot, layers: Vec::new(), is_enabled: false });
+        }
+        let SlotUse { slot, layers, .. } = self.slots.get_mut(&api.name)?;
+        let layer = layers.iter().position(|layer| *layer == function).unwrap_or_else(|| {
+            layers.push(function);
+            layers.len() - 1
+        });
+        Some(Site {
+            slot: *slot,
+            plan: context.tables.plan(&api.plan)?,
+            role,
+            layer: 1 << (layer % 8),
+        })
+    }
+
+    /// Links first, and the table of sites last: until an address is in it, its hits are ignored.
+    fn place_probes(
+        &mut self,
+        context: &mut Context,
+        key: u64,
+        blind_since: Option<u64>,
+    ) -> io::Result<()> {
+        let space = self.space.clone();
+        let mut sites = FxHashMap::default();
+        let mut fresh = Vec::new();
+        for (&file_key, file) in &space.files {
+            let mut wanted = self.wanted_in(context, file_key, file);
+            if wanted.is_empty() && !self.files.contains_key(&file_key) {
+                continue;
+            }
+            self.link_file(context, file_key, file, &mut wanted)?;
+            let mut new_entries = 0;
+            for mapping in space.code_of(file_key) {
+                for (&offset, (site, _)) in &wanted {
+                    let Some(address) = mapping.address_of(offset) else { continue };
+                    new_entries +=
+                        usize::from(is_entry(site) && self.sites.get(&address) != Some(site));
+                    sites.insert(address, *site);
+                }
+            }
+            fresh.extend((new_entries > 0).then_some((file, new_entries)));
+        }
+        self.set_sites(context, key, sites);
+        for (file, count) in fresh {
+            let (pid, path) = (self.info.pid, file.path.display());
+            if let Some(since) = blind_since {
+                context.outbox.blind(pid, since, &format!("before {} was probed", file.name()));
+            }
+            self.probed_ns.get_or_insert(self.scanned_ns);
+            self.info.probed_functions = self
+                .info
+                .probed_functions
+                .max(self.sites.values().filter(|site| is_entry(site)).count());
+            self.send_info(context);
+            log::info!("pid {pid}: probing {count} functions in {path}");
+        }
+        Ok(())
+    }
+
+    /// Takes the sites that could not be linked out of `wanted`.
+    fn link_file(
+        &mut self,
+        context: &mut Context,
+        key: FileKey,
+        file: &MappedFile,
+        wanted: &mut Wanted,
+    ) -> io::Result<()> {
+        let returns =
+            wanted.iter().filter(|(_, (site, _))| site.role == role::ENTRY_WITH_TRAMPOLINE);
+        let offsets: Offsets =
+            [wanted.keys().copied().collect(), returns.map(|(&offset, _)| offset).collect()];
+        let (pid, path, target) = (self.info.pid, file.path.display(), self.target());
+        let is_new = !self.files.contains_key(&key);
+        let mut probed =
+            self.files.remove(&key).unwrap_or_else(|| ProbedFile::new(file.handle.clone()));
+        let mut outcome = probed.cover(&offsets, target, &mut context.linker, &context.closer);
+        if is_new && outcome.is_ok() && self.lacks_breakpoints(key, &offsets, &probed) {
+            outcome = Err(io::Error::other(
+                "its breakpoints did not arrive, as when an overlay copies a file up after it was mapped",
+            ));
+            for lower in lower_layers(self.thread, file) {
+                std::mem::replace(&mut probed, ProbedFile::new(Arc::new(lower)))
+                    .close(&context.closer, true);
+                let covered = probed.cover(&offsets, target, &mut context.linker, &context.closer);
+                if covered.is_ok() && !self.lacks_breakpoints(key, &offsets, &probed) {
+                    outcome = covered;
+                    break;
+                }
+            }
+        }
+        match outcome {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) || !self.thread.is_live() => {
+                self.files.insert(key, probed);
+                return Err(io::Error::from_raw_os_error(libc::ESRCH));
+            }
+            Err(error) => {
+                self.report(
+                    context,
+                    GapKind::Refused,
+                    wanted.len(),
+                    format!("{path} in pid {pid} is not traced: {error}."),
+                );
+                probed
+                    .refused
+                    .extend(std::mem::take(wanted).into_keys().map(|offset| (offset, None)));
+            }
+            Ok(()) => {}
+        }
+        for (offset, reason) in &probed.refused {
+            if let (Some((_, Some(api))), Some(reason)) = (wanted.remove(offset), reason) {
+                self.info.misses_frees |= api.kind == Kind::Free;
+                self.send_info(context);
+                self.report(
+                    context,
+                    GapKind::Refused,
+                    1,
+                    format!("{} in {path} is not traced: {reason}.", api.name),
+                );
+            }
+        }
+        self.files.insert(key, probed);
+        Ok(())
+    }
+
+    /// A link can succeed and never fire, so one site is read back.
+    fn lacks_breakpoints(&self, key: FileKey, offsets: &Offsets, probed: &ProbedFile) -> bool {
+        let breakpoint: &[u8] =
+            if Arch::HOST == Arch::X86_64 { &[0xcc] } else { &[0xa0, 0x00, 0x20, 0xd4] };
+        let mut linked = offsets[0].iter().filter(|offset| !probed.refused.contains_key(offset));
+        let site = linked.find_map(|&offset| {
+            self.space.code_of(key).find_map(|it| Some((it, it.address_of(offset)?)))
+        });
+        let Some((mapping, address)) = site else { return false };
+        let mut found = vec![0; breakpoint.len()];
+        let is_missing =
+            read_memory(self.thread.0, address, &mut found).is_ok() && found != breakpoint;
+        // The process may have put something else there since it was scanned.
+        is_missing && self.thread.mappings().is_ok_and(|now| now.contains(mapping))
+    }
+
+    fn set_sites(&mut self, context: &Context, process: u64, mut sites: FxHashMap<u64, Site>) {
+        let kernel = &context.kernel;
+        for address in self.sites.keys().filter(|address| !sites.contains_key(address)) {
+            kernel.sites.remove(InProcess { process, value: *address });
+        }
+        let used: FxHashSet<_> =
+            sites.values().filter(|site| is_entry(site)).map(|site| site.slot).collect();
+        let now = now_ns();
+        for slot in
+            self.slots.values_mut().filter(|slot| slot.is_enabled != used.contains(&slot.slot))
+        {
+            slot.is_enabled = !slot.is_enabled;
+            kernel
+                .enabled_ns(slot.slot)
+                .store(if slot.is_enabled { now } else { u64::MAX }, Ordering::SeqCst);
+        }
+        let wanted = sites.len();
+        sites.retain(|&address, site| {
+            self.sites.get(&address) == Some(site)
+                || kernel.sites.insert(InProcess { process, value: address }, *site).is_ok()
+        });
+        self.report_no_room(context, wanted - sites.len());
+        self.sites = sites;
+    }
+
+    /// Links survive an exec by the main thread, and no other.
+    pub fn begin_new_program(&mut self, context: &Context, time_ns: u64) {
+        let main = Task(self.info.pid);
+        if self.thread != main || self.ending_threads.contains(&main.0) {
+            self.files.drain().for_each(|(_, file)| file.close(&context.closer, true));
+        }
+        self.thread = main;
+        self.ending_threads.clear();
+        // The new program may have been scanned already, before word of the exec came.
+        if self.probed_ns.take_if(|probed_ns| *probed_ns < time_ns).is_some() {
+            context.outbox.send(Message::Fact(Fact::Exec { process: self.info.id, time_ns }));
+        }
+    }
+
+    /// Stops counting at once, and closes the links in the background.
+    pub fn detach(&mut self, context: &mut Context) {
+        if let Some(key) = self.key.take() {
+            self.set_sites(context, key, FxHashMap::default());
+            context.tables.release_process_key(key);
+            context.outbox.send(Message::Forget { key });
+        }
+        self.files.drain().for_each(|(_, file)| file.close(&context.closer, false));
+    }
+
+    pub fn end(mut self, context: &mut Context) {
+        self.detach(context);
+        if self.announced.is_some() {
+            context.outbox.send(Message::Exit { process: self.info.id });
+        }
+    }
+}
+
+fn is_entry(site: &Site) -> bool {
+    !matches!(site.role, role::RET | role::HOLD)
+}

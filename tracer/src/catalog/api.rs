@@ -1,0 +1,178 @@
+//! One traced function, as its row describes it.
+
+use std::sync::Arc;
+
+use npu_trace_common::Plan;
+
+use crate::record::{Direction, MemoryKind};
+use crate::vendor::enums::EnumType;
+use crate::vendor::results::ResultType;
+
+/// Declares an enum whose variants are written by name in rows.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+        pub enum $name { $($variant),* }
+
+        impl $name {
+            pub const NAMES: &[&str] = &[$($text),*];
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($text => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+named! {
+    /// What a successful call does.
+    Kind {
+        Call = "call", Sync = "sync",
+        Allocate = "allocate", Free = "free", Map = "map", Unmap = "unmap", Export = "export",
+        Copy = "copy", Memset = "memset",
+        Launch = "launch", Name = "name", Prepare = "prepare", Operator = "operator",
+        SetDevice = "set_device", CreateContext = "create_context", SetContext = "set_context",
+        PushContext = "push_context", PopContext = "pop_context",
+        Create = "create", Destroy = "destroy",
+        RecordEvent = "record_event", WaitEvent = "wait_event",
+        BeginCapture = "begin_capture", EndCapture = "end_capture", Replay = "replay",
+        Collective = "collective", Join = "join", Query = "query", Leave = "leave",
+        Mark = "mark", RangeStart = "range_start", RangeEnd = "range_end",
+        Heap = "heap", Profiler = "profiler", Records = "records",
+    }
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// Whether a call of this kind already stands for what a call of kind `inner` does inside it,
+    /// as a runtime's call does for the driver's.
+    pub fn covers(self, inner: Self) -> bool {
+        use Kind::*;
+        match (self, inner) {
+            (Launch | Operator | Replay, Launch | Operator) | (EndCapture, Create) => true,
+            (Allocate | Free, Allocate | Free | Map | Unmap) => true,
+            (_, Name | SetDevice | CreateContext | SetContext | Heap | Query) => false,
+            _ => self == inner,
+        }
+    }
+
+    /// Whether the call puts work on a stream, which a graph capture would take instead.
+    pub fn enqueues(self) -> bool {
+        use Kind::*;
+        matches!(self, Launch | Operator | Copy | Memset | Collective | Replay | Allocate | Free)
+    }
+}
+
+named! {
+    /// The argument names that mean something to an analysis.
+    Role {
+        Address = "address", Handle = "handle", Key = "key", Shareable = "shareable",
+        Bytes = "bytes", Pitch = "pitch", Width = "width", Height = "height", Depth = "depth",
+        Sizes = "sizes", Attributes = "attributes", AttributeStarts = "attribute_starts",
+        Dst = "dst", Src = "src", DstType = "dst_type", SrcType = "src_type",
+        Direction = "direction", Value = "value", Location = "location",
+        Device = "device", Context = "context", Stream = "stream", Event = "event",
+        Graph = "graph", Source = "source",
+        Function = "function", Name = "name", Executor = "executor",
+        Grid = "grid", GridX = "grid_x", GridY = "grid_y", GridZ = "grid_z",
+        Block = "block", BlockX = "block_x", BlockY = "block_y", BlockZ = "block_z",
+        SharedBytes = "shared_bytes",
+        Count = "count", Counts = "counts", Items = "items", Type = "type",
+        Peer = "peer", Root = "root", Communicator = "communicator",
+        Ranks = "ranks", Rank = "rank", Id = "id", Parent = "parent", Color = "color",
+        Text = "text", Range = "range", Entity = "entity", Slice = "slice",
+        Kind = "kind", Dropped = "dropped", Record = "record",
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Type {
+    U16,
+    I32,
+    U32,
+    U64,
+    F32,
+    Pointer,
+    Enum(EnumType),
+    Dim3,
+    Text,
+    /// Bytes that are shown only as a digest.
+    Id,
+    Array(Element),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Element {
+    U64,
+    HcclItem,
+    AclCopyAttribute,
+}
+
+impl Element {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::U64 => 8,
+            Self::HcclItem | Self::AclCopyAttribute => 32,
+        }
+    }
+}
+
+/// Where an argument's value is in the events.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Source {
+    Words { first: usize, count: usize },
+    Output(usize),
+    Blob { index: usize, offset: usize },
+}
+
+#[derive(Debug)]
+pub struct Argument {
+    pub name: Arc<str>,
+    /// The type as the row spells it.
+    pub spelling: String,
+    pub value_type: Type,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub struct Api {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    /// The whole description, which is what a recording stores.
+    pub row: Arc<str>,
+    pub kind: Kind,
+    pub result: ResultType,
+    pub arguments: Vec<Argument>,
+    /// For each role, the index of its argument.
+    pub roles: [u8; Role::NAMES.len()],
+    pub plan: Plan,
+    /// The first word that comes from the stack.
+    pub register_words: usize,
+    pub memory: Option<MemoryKind>,
+    pub direction: Option<Direction>,
+    /// The `resource=` or `step=` of the row.
+    pub subject: String,
+    /// A symbol that the file must define too, where the name alone is ambiguous.
+    pub beside: Option<String>,
+    pub element_bytes: u64,
+    pub asynchronous: bool,
+    pub hot: bool,
+    pub unwinds: bool,
+    pub host_stub: bool,
+    pub not_current: bool,
+    pub per_thread_stream: bool,
+}
+
+impl Api {
+    pub fn argument(&self, role: Role) -> Option<&Argument> {
+        self.arguments.get(usize::from(self.roles[role as usize]))
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.argument(role).is_some()
+    }
+}

@@ -1,0 +1,247 @@
+//! Turns a row into an [`Api`] and its capture plan. The grammar is in docs/catalog.md.
+//!
+//! Rows also come from recordings, so a bad one is an error and never a panic.
+
+use anyhow::{Context, Result, bail, ensure};
+use npu_trace_common::{MAX_WORDS, Plan, Read, read, special};
+
+use super::abi::{Arch, Words};
+use super::api::{Api, Argument, Element, Kind, Role, Source, Type};
+use crate::record::{Direction, MemoryKind};
+use crate::vendor::enums::EnumType;
+use crate::vendor::profilers::Profiler;
+use crate::vendor::results::ResultType;
+
+pub fn row(row: &str, arch: Arch) -> Result<Api> {
+    let (name, rest) = row.split_once('(').context("no argument list")?;
+    let (arguments, rest) = rest.rsplit_once(')').context("no end of the argument list")?;
+    let mut attributes = rest.split_whitespace();
+    let kind = attributes.next().and_then(Kind::from_name).context("unknown kind")?;
+    let mut api = Api {
+        name: name.into(),
+        domain: "".into(),
+        row: row.into(),
+        kind,
+        result: ResultType::Int,
+        arguments: Vec::new(),
+        roles: [u8::MAX; _],
+        plan: Plan::default(),
+        register_words: arch.argument_registers(),
+        memory: None,
+        direction: None,
+        subject: String::new(),
+        beside: None,
+        element_bytes: 1,
+        asynchronous: false,
+        hot: false,
+        unwinds: false,
+        host_stub: false,
+        not_current: false,
+        per_thread_stream: name.ends_with("_ptsz") || name.ends_with("_ptds"),
+    };
+    for attribute in attributes {
+        set_attribute(&mut api, attribute).with_context(|| format!("bad attribute {attribute}"))?;
+    }
+    let mut parser = Arguments { api: &mut api, words: Words::new(arch), lengths: Vec::new() };
+    for argument in split_outside_brackets(arguments) {
+        parser.add(argument).with_context(|| format!("bad argument {argument}"))?;
+    }
+    parser.finish()?;
+    complete_plan(&mut api);
+    Ok(api)
+}
+
+fn set_attribute(api: &mut Api, attribute: &str) -> Option<()> {
+    match attribute.split_once('=').unwrap_or((attribute, "")) {
+        ("domain", value) => api.domain = value.into(),
+        ("result", value) => api.result = ResultType::from_name(value)?,
+        ("benign", value) => api.plan.benign = value.parse().ok()?,
+        ("memory", value) => api.memory = Some(MemoryKind::from_name(value)?),
+        ("direction", value) => api.direction = Some(Direction::from_name(value)?),
+        ("resource" | "step", value) => api.subject = value.into(),
+        ("beside", value) => api.beside = Some(value.into()),
+        ("element", value) => api.element_bytes = value.parse().ok()?,
+        ("async", "") => api.asynchronous = true,
+        ("hot", "") => api.hot = true,
+        ("unwinds", "") => api.unwinds = true,
+        ("host_stub", "") => api.host_stub = true,
+        ("not_current", "") => api.not_current = true,
+        ("per_thread_stream", "") => api.per_thread_stream = true,
+        _ => return None,
+    }
+    Some(())
+}
+
+fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let parts = list.split(move |character| {
+        depth += i32::from(character == '{') - i32::from(character == '}');
+        character == ',' && depth == 0
+    });
+    parts.map(str::trim).filter(|part| !part.is_empty())
+}
+
+/// A type that fits in a struct, with its size.
+fn plain_type(spelling: &str) -> Result<(Type, usize)> {
+    Ok(match spelling {
+        "u16" => (Type::U16, 2),
+        "i32" => (Type::I32, 4),
+        "u32" => (Type::U32, 4),
+        "f32" => (Type::F32, 4),
+        "u64" => (Type::U64, 8),
+        "ptr" => (Type::Pointer, 8),
+        "dim3" => (Type::Dim3, 12),
+        _ => (Type::Enum(EnumType::from_name(spelling).context("unknown type")?), 4),
+    })
+}
+
+struct Arguments<'a> {
+    api: &'a mut Api,
+    words: Words,
+    /// For each array, its read and the name of its length, which may come later in the list.
+    lengths: Vec<(usize, &'a str)>,
+}
+
+impl<'a> Arguments<'a> {
+    fn add(&mut self, argument: &'a str) -> Result<()> {
+        let (name, spelling) = argument.split_once(": ").context("expected NAME: TYPE")?;
+        if let Some(fields) = spelling.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+            return self.add_struct(fields);
+        }
+        let (value_type, source) = if let Some(pointee) = spelling.strip_prefix('*') {
+            self.output(pointee)?
+        } else if let Some(array) = spelling.strip_prefix('[') {
+            self.array(array.trim_end_matches(']'))?
+        } else if let Some(bytes) = spelling.strip_prefix("id") {
+            (Type::Id, self.blob(read::FIXED, bytes.parse()?)?)
+        } else if let Some(bytes) = spelling.strip_prefix("value") {
+            (Type::Id, self.large_struct(bytes.parse()?)?)
+        } else if spelling == "str" {
+            (Type::Text, self.blob(read::TEXT, 0)?)
+        } else if spelling == "record" {
+            self.api.plan.special = special::RECORD;
+            self.output("ptr")?
+        } else {
+            let (value_type, bytes) = plain_type(spelling)?;
+            (value_type, self.by_value(bytes))
+        };
+        self.push(name, spelling, value_type, source)
+    }
+
+    fn push(&mut self, name: &str, spelling: &str, value_type: Type, source: Source) -> Result<()> {
+        let index = self.api.arguments.len();
+        ensure!(index < 64, "too many arguments");
+        if let Some(role) = Role::from_name(name) {
+            self.api.roles[role as usize] = index as u8;
+        }
+        let (name, spelling) = (name.into(), spelling.into());
+        self.api.arguments.push(Argument { name, spelling, value_type, source });
+        Ok(())
+    }
+
+    fn by_value(&mut self, bytes: usize) -> Source {
+        let count = bytes.div_ceil(8);
+        Source::Words { first: self.words.take(count), count }
+    }
+
+    fn large_struct(&mut self, bytes: u16) -> Result<Source> {
+        match self.words.passes_large_structs_by_pointer() {
+            true => self.blob(read::FIXED, bytes.into()),
+            false => Ok(self.by_value(bytes.into())),
+        }
+    }
+
+    fn output(&mut self, pointee: &str) -> Result<(Type, Source)> {
+        let (value_type, bytes) = plain_type(pointee)?;
+        let plan = &mut self.api.plan;
+        let index = plan.output_bytes.iter().position(|&bytes| bytes == 0);
+        let index = index.context("more than two outputs")?;
+        plan.kept_words[index] = self.words.take(1) as u8;
+        plan.output_bytes[index] = if bytes == 8 { 8 } else { 4 };
+        Ok((value_type, Source::Output(index)))
+    }
+
+    fn read(&mut self, kind: u8, bytes: u32) -> Result<usize> {
+        let reads = &mut self.api.plan.reads;
+        let index = reads.iter().position(|read| read.kind == read::NONE);
+        let index = index.context("more than three strings, structs, arrays and ids")?;
+        reads[index] = Read { bytes, kind, pointer_word: self.words.take(1) as u8, length_word: 0 };
+        Ok(index)
+    }
+
+    fn blob(&mut self, kind: u8, bytes: u32) -> Result<Source> {
+        Ok(Source::Blob { index: self.read(kind, bytes)?, offset: 0 })
+    }
+
+    fn array(&mut self, array: &'a str) -> Result<(Type, Source)> {
+        let (element, length) = array.split_once("; ").context("expected [TYPE; LENGTH]")?;
+        let element = match element {
+            "u64" => Element::U64,
+            "hccl_item" => Element::HcclItem,
+            "acl_copy_attribute" => Element::AclCopyAttribute,
+            _ => bail!("unknown element type"),
+        };
+        let kind = if length == "communicator" { read::PER_RANK } else { read::ARRAY };
+        let index = self.read(kind, element.bytes() as u32)?;
+        self.lengths.push((index, length));
+        Ok((Type::Array(element), Source::Blob { index, offset: 0 }))
+    }
+
+    fn add_struct(&mut self, fields: &str) -> Result<()> {
+        let index = self.read(read::FIXED, 0)?;
+        for field in split_outside_brackets(fields) {
+            let (name, rest) = field.split_once(": ").context("expected NAME: TYPE@OFFSET")?;
+            let (spelling, offset) = rest.split_once('@').context("no offset")?;
+            let offset = usize::from(offset.parse::<u16>()?);
+            let (value_type, bytes) = plain_type(spelling)?;
+            let length = &mut self.api.plan.reads[index].bytes;
+            *length = (*length).max((offset + bytes) as u32);
+            self.push(name, spelling, value_type, Source::Blob { index, offset })?;
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<()> {
+        ensure!(self.words.used <= MAX_WORDS, "more than {MAX_WORDS} words of arguments");
+        self.api.plan.words = self.words.used as u8;
+        for (index, name) in self.lengths {
+            let length = self.api.arguments.iter().find(|argument| &*argument.name == name);
+            let word = word_of(length).with_context(|| format!("no argument {name}"))?;
+            self.api.plan.reads[index].length_word = word.into();
+        }
+        Ok(())
+    }
+}
+
+fn word_of(argument: Option<&Argument>) -> Option<u8> {
+    match argument?.source {
+        Source::Words { first, .. } => Some(first as u8),
+        _ => None,
+    }
+}
+
+/// Adds what follows from the kind rather than from the types.
+fn complete_plan(api: &mut Api) {
+    let is_output = |role| api.argument(role).is_some_and(|it| it.source == Source::Output(0));
+    let remembered = match api.kind {
+        Kind::Join if is_output(Role::Communicator) => {
+            word_of(api.argument(Role::Ranks)).zip(Some(special::NEW_COMMUNICATOR))
+        }
+        Kind::Query if is_output(Role::Ranks) => {
+            word_of(api.argument(Role::Communicator)).zip(Some(special::COMMUNICATOR_SIZE))
+        }
+        _ => None,
+    };
+    let plan = &mut api.plan;
+    if let Some((word, special)) = remembered {
+        (plan.kept_words[1], plan.special) = (word, special);
+    }
+    plan.failure = api.result.failure();
+    plan.wants_caller = matches!(api.kind, Kind::Launch | Kind::Profiler | Kind::Records).into();
+    if api.kind == Kind::Prepare {
+        (plan.special, plan.words) = (special::TRAILING_OUTPUTS, MAX_WORDS as u8);
+    }
+    if let Some(profiler) = Profiler::of(&api.domain).filter(|_| api.kind == Kind::Records) {
+        plan.record_texts = profiler.record_texts();
+    }
+}

@@ -1,0 +1,98 @@
+//! `doctor`: whether tracing will work here, found out by trying.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::inventory::{Found, look_at};
+use super::options::Inquiry;
+use super::{json_text, print};
+use crate::attach::{Kernel, Linker, Policy, host};
+use crate::discover::Files;
+use crate::output::table::{cells, table};
+use crate::output::units;
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ok: bool,
+    detail: String,
+    remedy: Option<String>,
+}
+
+impl Check {
+    /// Errors read "cause; remedy".
+    fn new(name: &str, outcome: Result<String>) -> Self {
+        let (ok, text) =
+            outcome.map_or_else(|error| (false, format!("{error:#}")), |detail| (true, detail));
+        let (detail, remedy) = match text.split_once("; ").filter(|_| !ok) {
+            Some((cause, remedy)) => (cause.to_owned(), Some(remedy.to_owned())),
+            None => (text, None),
+        };
+        Self { name: name.to_owned(), ok, detail, remedy }
+    }
+}
+
+pub fn doctor(inquiry: &Inquiry) -> Result<ExitCode> {
+    let mut checks: Vec<_> =
+        host::CHECKS.iter().map(|(name, check)| Check::new(name, check())).collect();
+    if checks.iter().all(|check| check.ok) {
+        checks.push(Check::new("probes", load_probes()));
+    }
+    let mut processes = Vec::new();
+    let looked = inquiry.targets.scope().and_then(|scope| {
+        look_at(&scope, &mut Files::new(&[]), |found| {
+            if scope.pids.contains(&found.pid) || found.space.functions().next().is_some() {
+                processes.push(Check::new(&format!("pid {}", found.pid), examine(&found)));
+            }
+        })
+    });
+    checks.extend(
+        processes.into_iter().chain(looked.err().map(|error| Check::new("process", Err(error)))),
+    );
+    let ok = checks.iter().all(|check| check.ok);
+    if inquiry.json {
+        print(&json_text(&serde_json::json!({ "ok": ok, "checks": checks }))?)?;
+    } else {
+        let lines = checks.iter().flat_map(|check| {
+            let finding = cells![if check.ok { "ok" } else { "FAILED" }, check.name, check.detail];
+            [finding].into_iter().chain(
+                check.remedy.iter().map(|remedy| cells!["", "", format!("remedy: {remedy}")]),
+            )
+        });
+        let verdict =
+            if ok { "Tracing will work here.\n" } else { "Tracing will not work as it is.\n" };
+        print(&(table("lll", &lines.collect::<Vec<_>>()) + verdict))?;
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn load_probes() -> Result<String> {
+    let linker = Linker::new(Arc::new(Kernel::load(0, false)?))?;
+    Ok(format!("the kernel takes the programs, which attach through {}", linker.method()))
+}
+
+fn examine(found: &Found) -> Result<String> {
+    if let Some((path, reason)) = found.space.unreadable.iter().next() {
+        bail!("{} cannot be read: {reason}; run it with sudo", path.display());
+    }
+    let runtimes = found.space.files.values().filter(|file| !file.contents.functions.is_empty());
+    let names: Vec<_> = runtimes.map(|file| file.name()).collect();
+    if names.is_empty() {
+        return Ok(
+            "no runtime is loaded yet; `attach` follows what it and its children load".to_owned()
+        );
+    }
+    let returns = if Policy::default().needs_safe_returns(found.thread) {
+        ", with safe returns for its seccomp filter"
+    } else {
+        ""
+    };
+    Ok(format!(
+        "{} in {}{returns}",
+        units::counted(found.space.functions().count() as u64, "function"),
+        names.join(", ")
+    ))
+}

@@ -1,0 +1,114 @@
+//! The commands of the `npu-trace` binary.
+
+mod attach;
+mod doctor;
+mod guardian;
+mod inventory;
+mod launch;
+mod offline;
+mod options;
+mod output_file;
+mod run;
+mod tracing;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use options::{Choice, Cli, Command, Returns, Targets};
+
+use crate::attach::Policy;
+use crate::catalog::Selection;
+use crate::discover::Scope;
+use crate::output::{printable, terminal_safe_json};
+
+/// The command line is wrong, as opposed to the world.
+#[derive(Debug)]
+struct Usage(anyhow::Error);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    log::set_max_level(if cli.verbose { log::LevelFilter::Debug } else { log::LevelFilter::Warn });
+    let _ = log::set_logger(&Logger);
+    let outcome = match cli.command {
+        Command::Attach { targets, tracing } => attach::attach(&targets, &tracing),
+        Command::Run(run) => run::run(&run),
+        Command::Report(report) => offline::report(&report),
+        Command::Export(export) => offline::export(&export),
+        Command::Ps(inquiry) => inventory::ps(&inquiry),
+        Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
+        Command::Doctor(inquiry) => doctor::doctor(&inquiry),
+    };
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        say(&format!("error: {error:#}"));
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// One line on stderr. Unlike `eprintln`, it does not panic when nobody listens.
+fn say(message: &str) {
+    let line = format!("{}npu-trace: {}\n", tracing::clear_status(), printable(message));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+fn print(text: &str) -> Result<ExitCode> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn json_text(value: &impl serde::Serialize) -> Result<String> {
+    Ok(terminal_safe_json(serde_json::to_string(value)?) + "\n")
+}
+
+struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        match record.target().split("::").next() {
+            Some("npu_trace_probes") => say(&format!("probe: {}", record.args())),
+            Some("npu_trace") => say(&record.args().to_string()),
+            _ => {}
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+impl Targets {
+    fn is_empty(&self) -> bool {
+        self.pids.is_empty() && self.cgroup.is_empty() && !self.all
+    }
+
+    fn scope(&self) -> Result<Scope> {
+        Scope::new(&self.pids, &self.cgroup, self.all)
+    }
+}
+
+impl Choice {
+    fn policy(&self) -> Result<Policy> {
+        let selection =
+            Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
+        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe })
+    }
+}

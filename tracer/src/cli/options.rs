@@ -1,0 +1,201 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::catalog::UserProbe;
+
+/// Shows what a running process asks of its accelerator, with no restart and no code put into it.
+#[derive(Parser)]
+#[command(name = "npu-trace", version, after_help = "Start with: sudo npu-trace attach -p PID")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Say what is probed, and show the log of the probe programs
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Trace running processes and their descendants until Ctrl-C
+    #[command(group(clap::ArgGroup::new("target").args(["pids", "cgroup", "all"]).required(true).multiple(true)))]
+    Attach {
+        #[command(flatten)]
+        targets: Targets,
+        #[command(flatten)]
+        tracing: Tracing,
+    },
+    /// Start a command and trace it from its first call
+    Run(Run),
+    /// Print the summary of recordings
+    Report(Report),
+    /// Write the records of recordings for other tools
+    Export(Export),
+    /// List the processes that use an accelerator
+    Ps(Inquiry),
+    /// List what can be traced, in general or in a process
+    List {
+        #[command(flatten)]
+        inquiry: Inquiry,
+        #[command(flatten)]
+        choice: Choice,
+    },
+    /// Check whether tracing will work here
+    Doctor(Inquiry),
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// The processes, separated by commas
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..1 << 31))]
+    pub pids: Vec<u32>,
+    /// Every process in this cgroup or below it
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Vec<PathBuf>,
+    /// Every process that uses an accelerator
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Inquiry {
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Choice {
+    /// Only these APIs; this also turns on those marked hot
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub api: Vec<String>,
+    /// Not these APIs
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub skip: Vec<String>,
+    /// Only the APIs of these domains, such as acl or cuda
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub domain: Vec<String>,
+    /// Another function as well, with safe returns
+    #[arg(long, value_name = "LIB:SYMBOL", value_delimiter = ',')]
+    pub probe: Vec<UserProbe>,
+    /// How returns are caught
+    #[arg(long, value_enum, default_value_t = Returns::Auto)]
+    pub returns: Returns,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Returns {
+    /// By uretprobe, except in calls that run the caller's code
+    Auto,
+    /// On return instructions: slower, and safe for exceptions and coroutines
+    Safe,
+}
+
+#[derive(Args)]
+pub struct Tracing {
+    /// Write a recording
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Stop after this long, such as 10s or 5min
+    #[arg(short, long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Leave descendants alone
+    #[arg(long)]
+    pub no_children: bool,
+    /// Print a line for each call as it ends
+    #[arg(long)]
+    pub print: bool,
+    /// The buffer between the probes and the tracer, from 4K to 1G [default: 16M, or 64M with a profiler]
+    #[arg(long, value_name = "SIZE", value_parser = ring_size)]
+    pub ring_size: Option<usize>,
+    #[command(flatten)]
+    pub display: Display,
+}
+
+#[derive(Args)]
+pub struct Display {
+    /// Draw the latency histogram of each API
+    #[arg(long)]
+    pub hist: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub tracing: Tracing,
+    /// Do not use ptrace: a debugger can attach, but the first calls into a library may be missed
+    #[arg(long)]
+    pub no_hold: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<std::ffi::OsString>,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// Recordings made with -o
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Show exactly these APIs
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub api: Vec<String>,
+    #[command(flatten)]
+    pub display: Display,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// Recordings made with -o
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What to write
+    #[arg(long, value_enum)]
+    pub format: Format,
+    /// Write here and not to stdout
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// One JSON object on each line
+    Jsonl,
+}
+
+/// A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
+    let parsed = humantime::parse_duration(text).ok().or_else(seconds);
+    let sensible = parsed.filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
+    sensible.ok_or_else(|| {
+        "give a time above zero with its unit, such as 500ms, 10s or 5min".to_owned()
+    })
+}
+
+pub fn size(text: &str) -> Option<usize> {
+    let upper = text.to_uppercase();
+    let digits = upper.trim_end_matches(char::is_alphabetic);
+    let shift = match upper[digits.len()..].trim_end_matches("IB").trim_end_matches('B') {
+        "" => 0,
+        "K" => 10,
+        "M" => 20,
+        "G" => 30,
+        _ => return None,
+    };
+    digits.trim().parse::<usize>().ok()?.checked_mul(1 << shift)
+}
+
+fn ring_size(text: &str) -> Result<usize, String> {
+    let bytes = size(text).filter(|bytes| (4 << 10..=1 << 30).contains(bytes));
+    bytes.ok_or_else(|| "give a size from 4K to 1G, such as 256K or 64M".to_owned())
+}

@@ -1,0 +1,130 @@
+//! Creating a file as root in a folder that others may write to.
+
+use std::ffi::{CString, OsString};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use crate::sys::new_fd;
+use crate::sys::process::effective_user;
+
+/// The user and group that ran sudo.
+pub fn invoking_user() -> Option<(u32, u32)> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    id("SUDO_UID").zip(id("SUDO_GID")).filter(|_| effective_user() == 0)
+}
+
+/// Open, but with its old content still whole.
+pub struct OutputFile {
+    pub file: File,
+    /// The folder and name of a file that we made, and remove again if nothing comes of it.
+    created: Option<(File, OsString)>,
+}
+
+fn open_at(folder: &File, name: &OsString, flags: i32) -> io::Result<File> {
+    let name = CString::new(name.as_bytes())?;
+    // SAFETY: the name is a C string, and the call returns a new descriptor.
+    unsafe {
+        new_fd(libc::openat(folder.as_raw_fd(), name.as_ptr(), flags | libc::O_CLOEXEC, 0o600))
+    }
+    .map(File::from)
+}
+
+fn path_in(folder: &File, name: &OsString) -> PathBuf {
+    Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name)
+}
+
+fn is_trusted(owner: u32) -> bool {
+    owner == 0
+        || owner == effective_user()
+        || invoking_user().is_some_and(|(user, _)| user == owner)
+}
+
+impl OutputFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::walk(path).map_err(|error| {
+            let remedy = if error.is::<io::Error>() {
+                "; give -o a file in a folder that exists and can be written"
+            } else {
+                ""
+            };
+            anyhow!("cannot write {}: {error}{remedy}", path.display())
+        })
+    }
+
+    /// Goes down the path by descriptors, so that nothing can be swapped after it was checked.
+    fn walk(path: &Path) -> Result<Self> {
+        let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut remaining = names(&std::path::absolute(path)?);
+        let mut folder = File::open("/")?;
+        let mut links = 0;
+        while let Some(name) = remaining.pop() {
+            let is_last = remaining.is_empty();
+            let found = match open_at(&folder, &name, libc::O_PATH | libc::O_NOFOLLOW) {
+                Err(error) if is_last && error.kind() == io::ErrorKind::NotFound => {
+                    let file =
+                        open_at(&folder, &name, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
+                    return Ok(Self { file, created: Some((folder, name)) });
+                }
+                found => found?,
+            };
+            let mut metadata = found.metadata()?;
+            let mut found = found;
+            if metadata.is_symlink() {
+                links += 1;
+                ensure!(links < 40, "it has too many symlinks; choose another path");
+                ensure!(
+                    is_trusted(metadata.uid()),
+                    "{} is a symlink that another user made; choose another path",
+                    name.display()
+                );
+                // The links in /proc lead to open files, and have no text that could be followed.
+                if metadata.dev() != fs::metadata("/proc")?.dev() {
+                    remaining.extend(names(&fs::read_link(path_in(&folder, &name))?));
+                    continue;
+                }
+                found = open_at(&folder, &name, libc::O_PATH)?;
+                metadata = found.metadata()?;
+            }
+            if is_last {
+                ensure!(
+                    !metadata.is_file() || is_trusted(metadata.uid()),
+                    "it belongs to another user; choose another path"
+                );
+                let file = File::options()
+                    .write(true)
+                    .open(format!("/proc/self/fd/{}", found.as_raw_fd()))?;
+                return Ok(Self { file, created: None });
+            }
+            folder = found;
+        }
+        bail!("it names no file; give one")
+    }
+
+    /// Empties the file and hands it to the user, now that there is something to write.
+    pub fn begin(mut self) -> io::Result<File> {
+        if self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
+            // Some network and container file systems cannot do these, and are still worth writing to.
+            let _ = self.file.set_permissions(Permissions::from_mode(0o600));
+            if let Some((user, group)) = invoking_user() {
+                let _ = std::os::unix::fs::fchown(&self.file, Some(user), Some(group));
+            }
+        }
+        self.created = None;
+        self.file.try_clone()
+    }
+}
+
+impl Drop for OutputFile {
+    fn drop(&mut self) {
+        if let Some((folder, name)) = &self.created {
+            let _ = fs::remove_file(path_in(folder, name));
+        }
+    }
+}

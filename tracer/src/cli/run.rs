@@ -1,0 +1,108 @@
+//! `run`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::mpsc::channel;
+use std::thread::JoinHandle;
+
+use anyhow::{Result, anyhow};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use super::guardian::Guardian;
+use super::launch::Launch;
+use super::options::Run;
+use super::say;
+use super::tracing::{Trace, summary_text};
+use crate::attach::Origin;
+use crate::discover::Scope;
+use crate::live::Session;
+use crate::live::holder::{self, Holder};
+use crate::sys::process::signal;
+
+pub fn run(run: &Run) -> Result<ExitCode> {
+    let (tracing, options) = (&run.tracing, run.tracing.options()?);
+    let guardian = (!run.no_hold).then(Guardian::start).transpose()?;
+    let launch = Launch::prepare(&run.command)?;
+    let pid = launch.pid;
+    let mut session = Session::new(options, &Scope::default())?;
+    let output = tracing.open_output()?;
+    let waiter = match guardian {
+        Some(guardian) => hold(&session, pid, !tracing.no_children, guardian)?,
+        None => {
+            session.follow(Scope { pids: vec![pid], ..Scope::default() }, false)?;
+            std::thread::spawn(move || holder::wait(pid as i32, 0).map_or(0, |(_, status)| status))
+        }
+    };
+    forward_signals(pid)?;
+    Trace::announce(&session);
+    if let Err(error) = launch.release() {
+        say(&format!(
+            "error: cannot run {}: {error}; check its name, PATH and permissions",
+            run.command[0].display()
+        ));
+        let _ = waiter.join();
+        return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+    }
+    let mut trace = Trace::begin(tracing, output, Box::new(io::stderr()))?;
+    let summary = trace.run(&mut session, tracing, false, |_| waiter.is_finished())?;
+    let _ = io::stderr()
+        .write_all(summary_text(&summary, &tracing.display, &tracing.choice.api)?.as_bytes());
+    drop(session);
+    let status = waiter
+        .join()
+        .map_err(|_| anyhow!("the thread that followed the command failed; please report this"))?;
+    if libc::WIFSIGNALED(status) {
+        die_of(libc::WTERMSIG(status));
+        return Ok(ExitCode::from(128 + libc::WTERMSIG(status) as u8));
+    }
+    Ok(ExitCode::from(libc::WEXITSTATUS(status) as u8))
+}
+
+/// The thread gives the command's wait status.
+fn hold(
+    session: &Session,
+    pid: u32,
+    with_children: bool,
+    guardian: Guardian,
+) -> Result<JoinHandle<i32>> {
+    session.attacher().context.holds = true;
+    session.attacher().add(pid, Origin { is_named: true, is_late: false })?;
+    let (attacher, (tell, outcome)) = (session.attacher.clone(), channel());
+    let thread = std::thread::spawn(move || {
+        let _ = tell.send(holder::seize(pid, with_children));
+        let on_process = &mut |pid| guardian.protect(pid);
+        Holder { attacher: &attacher, with_children, on_process, threads: Default::default() }
+            .follow(pid)
+    });
+    outcome.recv()?.map_err(|error| {
+        anyhow!("cannot use ptrace on the command: {error}; allow ptrace, or use --no-hold")
+    })?;
+    Ok(thread)
+}
+
+/// A terminal signals the command by itself. What another process sends us is meant for the command.
+fn forward_signals(pid: u32) -> Result<()> {
+    let wanted =
+        [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2];
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
+    std::thread::spawn(move || {
+        for info in signals.forever().filter(|info| info.si_code != libc::SI_KERNEL) {
+            // SAFETY: a signal that a process sent has a sender.
+            if unsafe { info.si_pid() } as u32 != pid {
+                signal(pid, info.si_signo);
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Whoever waits for us then sees what it would have seen of the command.
+fn die_of(signal: i32) {
+    // SAFETY: the limit is a valid struct, and the other calls take no pointers.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

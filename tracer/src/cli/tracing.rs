@@ -1,0 +1,195 @@
+//! What `attach` and `run` share: the loop, the recording, the status line and the summary.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use wildmatch::WildMatch;
+
+use super::options::{Display, Tracing};
+use super::output_file::OutputFile;
+use super::{json_text, say};
+use crate::analysis::{Analysis, Sink};
+use crate::event::{Consumer, Fact, GapKind, Hit};
+use crate::live::{Options, Session};
+use crate::output::lines::{Lines, Style};
+use crate::output::{screen, units};
+use crate::record::Record;
+use crate::recording::Writer;
+use crate::summary::Summary;
+use crate::sys::process::raise_thread_priority;
+
+const BATCH: Duration = Duration::from_millis(20);
+const STATUS_EVERY: Duration = Duration::from_millis(250);
+
+static IS_STATUS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// What to write before anything else goes to stderr.
+pub fn clear_status() -> &'static str {
+    if IS_STATUS_SHOWN.swap(false, Ordering::Relaxed) { "\r\x1b[K" } else { "" }
+}
+
+impl Tracing {
+    pub fn options(&self) -> Result<Options> {
+        Ok(Options {
+            policy: self.choice.policy()?,
+            ring_bytes: self.ring_size,
+            with_children: !self.no_children,
+        })
+    }
+
+    pub fn open_output(&self) -> Result<Option<OutputFile>> {
+        self.output.as_deref().map(OutputFile::open).transpose()
+    }
+}
+
+pub fn summary_text(summary: &Summary, display: &Display, apis: &[String]) -> Result<String> {
+    let style = screen::Style {
+        histograms: display.hist,
+        apis: apis.iter().map(|it| WildMatch::new(it)).collect(),
+    };
+    if display.json { json_text(summary) } else { Ok(screen::render(summary, &style)) }
+}
+
+/// `--print`, if it is on and anyone still reads it.
+struct Printer(Option<Lines<BufWriter<Box<dyn Write>>>>);
+
+impl Sink for Printer {
+    fn record(&mut self, record: Record) {
+        if let Some(lines) = &mut self.0 {
+            lines.record(record);
+        }
+    }
+
+    fn wants_calls(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+pub struct Trace {
+    analysis: Analysis<Printer>,
+    writer: Option<Writer<File>>,
+}
+
+impl Consumer for Trace {
+    fn fact(&mut self, fact: &Fact) -> Result<()> {
+        if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.fact(fact)) {
+            self.end_recording(&error)?;
+        }
+        self.analysis.fact(fact)
+    }
+
+    fn hit(&mut self, hit: &Hit) -> Result<()> {
+        if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.hit(hit)) {
+            self.end_recording(&error)?;
+        }
+        self.analysis.hit(hit)
+    }
+}
+
+impl Trace {
+    /// Says that the probes are live.
+    pub fn announce(session: &Session) {
+        say(&match session.attacher().extent() {
+            (0, _) => "tracing; no runtime is loaded yet".to_owned(),
+            (processes, functions) => {
+                let (functions, processes) = (
+                    units::counted(functions as u64, "function"),
+                    units::counted(processes as u64, "process"),
+                );
+                format!("tracing {functions} in {processes}")
+            }
+        });
+    }
+
+    /// `print_to` takes the lines of `--print`.
+    pub fn begin(
+        options: &Tracing,
+        output: Option<OutputFile>,
+        print_to: Box<dyn Write>,
+    ) -> Result<Self> {
+        raise_thread_priority();
+        // The default for a file over the size limit is to kill us.
+        signal_hook::flag::register(libc::SIGXFSZ, Default::default())?;
+        let lines = options.print.then(|| Lines::new(BufWriter::new(print_to), Style::Calls));
+        let mut trace = Self { analysis: Analysis::new(Printer(lines)), writer: None };
+        match output.map(|output| Writer::new(output.begin()?)).transpose() {
+            Ok(writer) => trace.writer = writer,
+            Err(error) => trace.end_recording(&error)?,
+        }
+        Ok(trace)
+    }
+
+    fn end_recording(&mut self, error: &io::Error) -> Result<()> {
+        self.writer = None;
+        say(&format!(
+            "the recording ends here: {error}; make room, or write it elsewhere. Tracing goes on"
+        ));
+        let sentence = format!("The recording ended early: {error}. This summary is not affected.");
+        self.analysis.fact(&Fact::gap(GapKind::Remark, 0, sentence))
+    }
+
+    /// Traces until `is_over`, the end of the duration, or a reader of `--print` that has gone.
+    pub fn run(
+        &mut self,
+        session: &mut Session,
+        options: &Tracing,
+        shows_status: bool,
+        is_over: impl Fn(&Session) -> bool,
+    ) -> Result<Summary> {
+        let shows_status = shows_status && !options.print && io::stderr().is_terminal();
+        let (start, mut status_at) = (Instant::now(), Duration::ZERO);
+        while !is_over(session)
+            && options.duration.is_none_or(|duration| start.elapsed() < duration)
+        {
+            session.pump(BATCH, self)?;
+            if !self.flush_printed() {
+                break;
+            }
+            if shows_status && start.elapsed() >= status_at {
+                status_at = start.elapsed() + STATUS_EVERY;
+                self.show_status(start.elapsed());
+            }
+        }
+        session.finish(self)?;
+        self.analysis.finish();
+        self.flush_printed();
+        let _ = io::stderr().write_all(clear_status().as_bytes());
+        let summary = self.analysis.summary();
+        for probe in &options.choice.probe {
+            if !session.attacher().context.found_symbols.contains(&probe.api.name) {
+                say(&format!(
+                    "--probe found no {} in a mapped {}; check both with `npu-trace list -p PID --probe`",
+                    probe.api.name, probe.library
+                ));
+            }
+        }
+        Ok(summary)
+    }
+
+    fn flush_printed(&mut self) -> bool {
+        let lines = &mut self.analysis.sink.0;
+        let is_read =
+            lines.as_mut().is_none_or(|lines| lines.check().is_ok() && lines.out.flush().is_ok());
+        if !is_read {
+            *lines = None;
+        }
+        is_read
+    }
+
+    fn show_status(&self, elapsed: Duration) {
+        let lost = Some(self.analysis.lost_events()).filter(|&lost| lost > 0);
+        let lost = lost
+            .map(|lost| format!(", {} lost", units::counted(lost, "event")))
+            .unwrap_or_default();
+        let calls = units::counted(self.analysis.calls_seen(), "call");
+        let _ = write!(
+            io::stderr(),
+            "\r\x1b[K{} s, {calls}{lost}; Ctrl-C prints the summary",
+            elapsed.as_secs()
+        );
+        IS_STATUS_SHOWN.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,255 @@
+//! One call, and its arguments as values.
+
+use std::sync::Arc;
+
+use npu_trace_common::flag;
+
+use crate::bytes::{digest, little_endian, text};
+use crate::catalog::{Api, Argument, Element, Role, Source, Type};
+use crate::event::Hit;
+use crate::record::{self, Activity, Handle, Record, Value};
+use crate::vendor::enums::EnumType;
+use crate::vendor::structs::{HcclItem, acl_batch_direction};
+
+/// A call whose entry was seen.
+pub struct Open {
+    pub api: Arc<Api>,
+    pub entry: Hit,
+    pub id: u64,
+    pub parent_id: Option<u64>,
+    /// An outer call already stands for what this one does.
+    pub covered: bool,
+    /// Its stream was being captured into a graph, so nothing ran.
+    pub captured: bool,
+    /// The kernel's name, if only a launch inside this one knew it.
+    pub inner_name: Option<Arc<str>>,
+}
+
+impl Open {
+    pub fn is_ended_by(&self, hit: &Hit) -> bool {
+        hit.is_exit && hit.slot == self.entry.slot && hit.first == self.entry.time_ns
+    }
+
+    pub fn awaits_return(&self) -> bool {
+        self.entry.flags & flag::NO_RETURN == 0
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub open: &'a Open,
+    pub exit: Option<&'a Hit>,
+}
+
+impl<'a> Call<'a> {
+    pub fn api(self) -> &'a Api {
+        &self.open.api
+    }
+
+    pub fn tid(self) -> u32 {
+        self.open.entry.tid
+    }
+
+    pub fn start_ns(self) -> u64 {
+        self.open.entry.time_ns
+    }
+
+    pub fn end_ns(self) -> Option<u64> {
+        self.exit.map(|exit| exit.time_ns)
+    }
+
+    pub fn caller(self) -> u64 {
+        self.open.entry.first
+    }
+
+    pub fn result(self) -> Option<u64> {
+        self.exit?.words().first().copied()
+    }
+
+    pub fn succeeded(self) -> bool {
+        self.result().is_some_and(|result| self.api().result.is_success(result))
+    }
+
+    /// Neither a success nor an error, such as "not ready" or "in progress".
+    pub fn is_benign(self) -> bool {
+        let benign = self.api().plan.benign;
+        benign != 0 && self.result().is_some_and(|result| result as i32 == benign)
+    }
+
+    pub fn error(self) -> Option<Arc<str>> {
+        let result = self.result().filter(|_| !self.succeeded() && !self.is_benign())?;
+        Some(self.api().result.error_name(result))
+    }
+
+    fn words(self, first: usize, count: usize) -> Option<&'a [u64]> {
+        let entry = &self.open.entry;
+        let unread = entry.flags & flag::NO_STACK != 0 && first >= self.api().register_words;
+        entry.words().get(first..first + count).filter(|_| !unread)
+    }
+
+    fn bytes_of(self, argument: &Argument) -> Option<&'a [u8]> {
+        let Source::Blob { index, offset } = argument.source else { return None };
+        self.open.entry.blobs[index].as_ref()?.get(offset..)
+    }
+
+    fn number_of(self, argument: &Argument) -> Option<u64> {
+        let width = width(argument.value_type);
+        let raw = match (argument.source, argument.value_type) {
+            (Source::Words { first, count }, Type::Id) => {
+                return Some(digest(
+                    self.words(first, count)?.iter().flat_map(|w| w.to_le_bytes()),
+                ));
+            }
+            (Source::Blob { .. }, Type::Id | Type::Text) => {
+                return Some(digest(self.bytes_of(argument)?.iter().copied()));
+            }
+            (Source::Blob { .. }, _) => return little_endian(self.bytes_of(argument)?, 0, width),
+            (Source::Words { first, .. }, _) => self.words(first, 1)?[0],
+            (Source::Output(index), _) => {
+                let exit = self.exit.filter(|exit| exit.flags & flag::OUTPUT[index] != 0)?;
+                *exit.words().get(1 + index)?
+            }
+        };
+        // The upper half of a register that holds a narrow argument is unspecified.
+        Some(raw & (u64::MAX >> (64 - 8 * width)))
+    }
+
+    fn dim3_of(self, argument: &Argument) -> Option<[u32; 3]> {
+        match argument.source {
+            Source::Words { first, .. } => {
+                let words = self.words(first, 2)?;
+                Some([words[0] as u32, (words[0] >> 32) as u32, words[1] as u32])
+            }
+            _ => dim3(self.bytes_of(argument)?),
+        }
+    }
+
+    /// An integer or a handle; for a string or an id, its digest.
+    pub fn number(self, role: Role) -> Option<u64> {
+        self.number_of(self.api().argument(role)?)
+    }
+
+    /// A rank or a device. Negative ones stand for "none".
+    pub fn index(self, role: Role) -> Option<u32> {
+        self.number(role).map(|number| number as u32).filter(|&number| number as i32 >= 0)
+    }
+
+    pub fn handle(self, role: Role) -> Option<Handle> {
+        self.number(role).map(Handle)
+    }
+
+    pub fn enumerated(self, role: Role) -> Option<(EnumType, u32)> {
+        let Type::Enum(enum_type) = self.api().argument(role)?.value_type else { return None };
+        Some((enum_type, self.number(role)? as u32))
+    }
+
+    pub fn dim3(self, role: Role) -> Option<[u32; 3]> {
+        self.dim3_of(self.api().argument(role)?)
+    }
+
+    pub fn bytes(self, role: Role) -> Option<&'a [u8]> {
+        self.bytes_of(self.api().argument(role)?)
+    }
+
+    pub fn text(self, role: Role) -> Option<Arc<str>> {
+        self.bytes(role).map(text)
+    }
+
+    pub fn numbers(self, role: Role) -> Option<impl Iterator<Item = u64> + 'a> {
+        Some(self.bytes(role)?.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)))
+    }
+
+    pub fn value(self, role: Role) -> Value {
+        self.api().argument(role).and_then(|argument| self.value_of(argument)).unwrap_or_default()
+    }
+
+    fn value_of(self, argument: &Argument) -> Option<Value> {
+        Some(match argument.value_type {
+            Type::Text => Value::Text(text(self.bytes_of(argument)?)),
+            Type::Dim3 => dim3_value(self.dim3_of(argument)?),
+            Type::Array(element) => {
+                let elements = self.bytes_of(argument)?.chunks_exact(element.bytes());
+                Value::List(elements.filter_map(|bytes| element_value(element, bytes)).collect())
+            }
+            scalar => scalar_value(scalar, self.number_of(argument)?),
+        })
+    }
+
+    pub fn caused(self, pid: u32, activity: Activity) -> Record {
+        Record { activity, pid, tid: Some(self.tid()), correlation_id: Some(self.open.id) }
+    }
+
+    /// The parts of the record that the call alone decides.
+    pub fn to_record(self) -> record::Call {
+        let api = self.api();
+        let named = |argument: &Argument| {
+            (argument.name.clone(), self.value_of(argument).unwrap_or_default())
+        };
+        record::Call {
+            name: api.name.clone(),
+            domain: api.domain.clone(),
+            parent_id: self.open.parent_id,
+            start_ns: self.start_ns(),
+            end_ns: self.end_ns(),
+            result: self.result().map(|result| api.result.value(result)).unwrap_or_default(),
+            error: self.error(),
+            args: api.arguments.iter().map(named).collect(),
+            stream: self.handle(Role::Stream),
+            captured: self.open.captured,
+            ..Default::default()
+        }
+    }
+}
+
+fn width(value_type: Type) -> usize {
+    match value_type {
+        Type::U16 => 2,
+        Type::I32 | Type::U32 | Type::F32 | Type::Enum(_) => 4,
+        _ => 8,
+    }
+}
+
+fn dim3(bytes: &[u8]) -> Option<[u32; 3]> {
+    Some(bytes.as_chunks().0.first_chunk()?.map(u32::from_le_bytes))
+}
+
+fn dim3_value(sizes: [u32; 3]) -> Value {
+    Value::List(sizes.map(|size| Value::Unsigned(size.into())).into())
+}
+
+fn scalar_value(value_type: Type, number: u64) -> Value {
+    match value_type {
+        Type::I32 => Value::Signed((number as i32).into()),
+        Type::F32 => Value::Float(f32::from_bits(number as u32)),
+        Type::Pointer | Type::Id => Value::Handle(Handle(number)),
+        Type::Enum(enum_type) => match enum_type.name(number as u32) {
+            Some(name) => Value::Text(name.into()),
+            None => Value::Signed((number as i32).into()),
+        },
+        _ => Value::Unsigned(number),
+    }
+}
+
+/// A field of a struct.
+pub fn decode_plain(value_type: Type, bytes: &[u8]) -> Option<Value> {
+    match value_type {
+        Type::Dim3 => dim3(bytes).map(dim3_value),
+        scalar => Some(scalar_value(scalar, little_endian(bytes, 0, width(scalar))?)),
+    }
+}
+
+fn element_value(element: Element, bytes: &[u8]) -> Option<Value> {
+    Some(match element {
+        Element::U64 => decode_plain(Type::U64, bytes)?,
+        Element::AclCopyAttribute => Value::Text(acl_batch_direction(bytes).name().into()),
+        Element::HcclItem => {
+            let item = HcclItem::read(bytes)?;
+            Value::List(vec![
+                Value::Text(if item.is_send { "send" } else { "receive" }.into()),
+                Value::Unsigned(item.count),
+                scalar_value(Type::Enum(EnumType::HcclType), item.data_type.into()),
+                Value::Unsigned(item.peer.into()),
+            ])
+        }
+    })
+}

@@ -1,0 +1,15 @@
+//! Finds processes, the files that they really map, and the functions in those files.
+
+mod elf;
+mod files;
+mod identity;
+mod procfs;
+pub mod prologue;
+mod scope;
+mod space;
+
+pub use files::{FileKey, Files, Function, MappedFile, lower_layers};
+pub use identity::Identity;
+pub use procfs::{Mapping, Task, all_pids, descendants};
+pub use scope::Scope;
+pub use space::{AddressSpace, SymbolIndex};

@@ -1,0 +1,120 @@
+//! What lies at an address of a process. The files are held open, so it outlives the process.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use npu_trace_common::MAX_TEXT_BYTES;
+use rustc_hash::FxHashMap;
+
+use super::elf::Elf;
+use super::{FileKey, Files, Function, MappedFile, Mapping, Task};
+use crate::sys::process::read_memory;
+
+#[derive(Default, Clone)]
+pub struct AddressSpace {
+    pub thread: Option<Task>,
+    /// Those of the files below, in order of address.
+    pub mappings: Vec<Mapping>,
+    /// The files with code in them.
+    pub files: BTreeMap<FileKey, MappedFile>,
+    pub unreadable: BTreeMap<PathBuf, io::ErrorKind>,
+}
+
+impl AddressSpace {
+    /// Opens only the files that `earlier` did not have.
+    pub fn read(thread: Task, files: &mut Files, earlier: &Self) -> io::Result<Self> {
+        let mut space =
+            Self { thread: Some(thread), mappings: thread.mappings()?, ..Self::default() };
+        for mapping in space.mappings.iter().filter(|mapping| mapping.executable) {
+            if space.files.contains_key(&mapping.file) {
+                continue;
+            }
+            match earlier
+                .files
+                .get(&mapping.file)
+                .cloned()
+                .map_or_else(|| files.open(thread, mapping), Ok)
+            {
+                Ok(file) => _ = space.files.insert(mapping.file, file),
+                // It was unmapped meanwhile, or is a device.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::Unsupported
+                    ) => {}
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                Err(error) => _ = space.unreadable.insert(mapping.path.clone(), error.kind()),
+            }
+        }
+        space.mappings.retain(|mapping| space.files.contains_key(&mapping.file));
+        Ok(space)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = (&MappedFile, &Function)> {
+        self.files
+            .values()
+            .flat_map(|file| file.contents.functions.iter().map(move |it| (file, it)))
+    }
+
+    pub fn vendors(&self) -> Vec<String> {
+        let mut vendors: Vec<_> = self
+            .functions()
+            .filter_map(|(_, it)| crate::vendor::of_domain(&it.api.domain))
+            .collect();
+        vendors.sort_unstable();
+        vendors.dedup();
+        vendors.into_iter().map(str::to_owned).collect()
+    }
+
+    pub fn code_of(&self, file: FileKey) -> impl Iterator<Item = &Mapping> {
+        self.mappings.iter().filter(move |mapping| mapping.file == file && mapping.executable)
+    }
+
+    /// The file at an address, and the offset in it.
+    pub fn locate(&self, address: u64) -> Option<(&MappedFile, u64)> {
+        let mapping = self.mappings.get(self.mappings.partition_point(|it| it.end <= address))?;
+        let offset = address.checked_sub(mapping.start)? + mapping.offset;
+        Some((self.files.get(&mapping.file)?, offset))
+    }
+
+    /// A string that a probe could not read, because its page had never been touched.
+    pub fn text_at(&self, address: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; MAX_TEXT_BYTES];
+        let length = match self.locate(address) {
+            Some((file, offset)) => file.handle.read_at(&mut bytes, offset),
+            None => read_memory(self.thread?.0, address, &mut bytes),
+        };
+        let length = length.ok().filter(|&length| length > 0)?;
+        bytes.truncate(bytes[..length].iter().position(|&byte| byte == 0).unwrap_or(length));
+        Some(bytes)
+    }
+}
+
+/// A file's functions by offset. Kernels are named from it one by one, so it is read only once.
+pub struct SymbolIndex {
+    names: Vec<u8>,
+    spans: FxHashMap<u64, (usize, usize)>,
+}
+
+impl SymbolIndex {
+    pub fn of(file: &MappedFile) -> Self {
+        let mut index = Self { names: Vec::new(), spans: FxHashMap::default() };
+        if let Ok(Some(elf)) = Elf::open(&file.handle) {
+            let _ = elf.functions(|symbol| {
+                index.spans.entry(symbol.offset).or_insert_with(|| {
+                    index.names.extend_from_slice(symbol.name);
+                    (index.names.len() - symbol.name.len(), index.names.len())
+                });
+            });
+        }
+        index
+    }
+
+    /// Never a near symbol: that would name the wrong kernel.
+    pub fn starting_at(&self, offset: u64) -> Option<String> {
+        let &(start, end) = self.spans.get(&offset)?;
+        Some(String::from_utf8_lossy(&self.names[start..end]).into_owned())
+    }
+}

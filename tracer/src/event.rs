@@ -1,0 +1,170 @@
+//! The stream that a live trace produces and a recording stores: hits, and facts about them.
+//!
+//! Facts are stored as JSON, so add fields with defaults and never rename one.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Arch;
+
+/// Takes the stream in.
+pub trait Consumer {
+    fn fact(&mut self, fact: &Fact) -> Result<()>;
+    fn hit(&mut self, hit: &Hit) -> Result<()>;
+}
+
+/// An entry or an exit, as the probes saw it.
+#[derive(Clone, Default, PartialEq, Debug)]
+pub struct Hit {
+    /// Stands for an API in a process, by the latest [`Fact::Api`].
+    pub slot: u32,
+    pub tid: u32,
+    pub time_ns: u64,
+    pub is_exit: bool,
+    pub depth: u8,
+    pub flags: u8,
+    /// The caller's address in an entry, and the time of the entry in an exit.
+    pub first: u64,
+    pub word_count: u8,
+    /// The arguments in an entry; the result and the outputs in an exit.
+    pub words: [u64; MAX_WORDS],
+    pub blobs: [Option<Arc<[u8]>>; MAX_BLOBS],
+}
+
+impl Hit {
+    pub fn words(&self) -> &[u64] {
+        &self.words[..self.word_count.into()]
+    }
+}
+
+/// Tells processes apart within a trace, where a PID may be used again.
+pub type ProcessId = u32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "fact", rename_all = "snake_case")]
+pub enum Fact {
+    Meta(Meta),
+    /// Replaces what was said of this process before.
+    Process(Arc<ProcessInfo>),
+    Api {
+        slot: u32,
+        process: ProcessId,
+        row: Arc<str>,
+    },
+    /// The kernel's totals since the slot was defined.
+    Totals(Totals),
+    /// The symbol that starts exactly at an address.
+    Symbol {
+        process: ProcessId,
+        address: u64,
+        name: String,
+    },
+    /// The file that a calling address lies in.
+    Caller {
+        process: ProcessId,
+        address: u64,
+        library: String,
+    },
+    /// Hits after this time come from a new program.
+    Exec {
+        process: ProcessId,
+        time_ns: u64,
+    },
+    Exit {
+        process: ProcessId,
+    },
+    Gap(Gap),
+    /// Comes once a second.
+    Clock(ClockSample),
+    /// The trace ended in good order.
+    End,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Meta {
+    pub host: String,
+    pub kernel: String,
+    pub arch: Arch,
+    pub tracer_version: String,
+    pub start_utc: String,
+    pub start_ns: u64,
+    pub attach: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProcessInfo {
+    pub id: ProcessId,
+    pub pid: u32,
+    pub container_pid: Option<u32>,
+    pub command: String,
+    pub rank: Option<u32>,
+    /// The device that open files or the environment point to.
+    pub inferred_device: Option<u32>,
+    pub attached_late: bool,
+    pub safe_returns: bool,
+    pub libraries: Vec<Library>,
+    pub vendors: Vec<String>,
+    pub probed_functions: usize,
+    /// A profiler's records may come later, so work is held back to be joined with them.
+    pub may_be_profiled: bool,
+    /// Allocations are traced while some frees are not.
+    pub misses_frees: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Library {
+    pub path: String,
+    pub version: Option<String>,
+    pub build_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub slot: u32,
+    pub calls: u64,
+    pub lost_events: u64,
+    pub errors: u64,
+    pub total_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    /// The buckets that are not empty, in order, with their counts.
+    pub buckets: Vec<(u16, u64)>,
+}
+
+/// Something that the trace misses, or that a reader should know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: GapKind,
+    pub count: u64,
+    pub sentence: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapKind {
+    Blind,
+    Refused,
+    Evicted,
+    DamagedChunk,
+    /// Nothing is missing.
+    Remark,
+}
+
+impl Fact {
+    pub fn gap(kind: GapKind, count: usize, sentence: String) -> Self {
+        Self::Gap(Gap { kind, count: count as u64, sentence })
+    }
+}
+
+/// One instant on the clocks that profilers use.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockSample {
+    pub monotonic_ns: u64,
+    pub realtime_ns: u64,
+    pub ticks: u64,
+}

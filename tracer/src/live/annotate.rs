@@ -1,0 +1,104 @@
+//! Adds what only the live host can tell, so that a recording needs nothing else.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::bytes::little_endian;
+use crate::catalog::{Api, Kind, Role, Source};
+use crate::discover::{AddressSpace, SymbolIndex};
+use crate::event::{Fact, Hit, ProcessId};
+use crate::vendor::profilers::Profiler;
+use npu_trace_common::read;
+
+/// These are caches: what they forget is looked up again.
+const MAX_CACHED: usize = 65536;
+const MAX_INDEXED_FILES: usize = 16;
+
+#[derive(Default)]
+pub struct Annotator {
+    space: Arc<AddressSpace>,
+    explained: FxHashSet<u64>,
+    /// Strings that records share, by address. The probes send each only now and then.
+    shared_texts: FxHashMap<u64, Arc<[u8]>>,
+    symbols: FxHashMap<std::path::PathBuf, SymbolIndex>,
+}
+
+impl Annotator {
+    pub fn is_needed_for(api: &Api) -> bool {
+        api.plan.wants_caller != 0 || api.plan.reads.iter().any(|it| it.kind == read::TEXT)
+    }
+
+    pub fn set_space(&mut self, space: Arc<AddressSpace>) {
+        if space.mappings != self.space.mappings {
+            self.explained.clear();
+            self.symbols.clear();
+        }
+        self.space = space;
+    }
+
+    /// Fills in the hit's missing strings, and gives the facts that must come before it.
+    pub fn annotate(&mut self, process: ProcessId, api: &Api, hit: &mut Hit) -> [Option<Fact>; 2] {
+        if hit.is_exit {
+            if api.kind == Kind::Records {
+                self.fill_record_texts(api, hit);
+            }
+            return [None, None];
+        }
+        for (index, wanted) in api.plan.reads.iter().enumerate() {
+            if wanted.kind == read::TEXT && hit.blobs[index].is_none() {
+                let address = hit.words().get(usize::from(wanted.pointer_word));
+                hit.blobs[index] = address.and_then(|&address| self.text_at(address));
+            }
+        }
+        [self.caller(process, hit.first), self.host_stub(process, api, hit)]
+    }
+
+    fn text_at(&self, address: u64) -> Option<Arc<[u8]>> {
+        Some(self.space.text_at(Some(address).filter(|&address| address != 0)?)?.into())
+    }
+
+    fn is_new(&mut self, address: u64) -> bool {
+        if self.explained.len() >= MAX_CACHED {
+            self.explained.clear();
+        }
+        address != 0 && self.explained.insert(address)
+    }
+
+    fn caller(&mut self, process: ProcessId, address: u64) -> Option<Fact> {
+        let (file, _) = self.is_new(address).then(|| self.space.locate(address))??;
+        Some(Fact::Caller { process, address, library: file.name() })
+    }
+
+    fn host_stub(&mut self, process: ProcessId, api: &Api, hit: &Hit) -> Option<Fact> {
+        let argument = api.argument(Role::Function).filter(|_| api.host_stub)?;
+        let Source::Words { first, .. } = argument.source else { return None };
+        let address = *hit.words().get(first)?;
+        let (file, offset) = self.is_new(address).then(|| self.space.locate(address))??;
+        if self.symbols.len() >= MAX_INDEXED_FILES && !self.symbols.contains_key(&file.path) {
+            self.symbols.clear();
+        }
+        let symbols =
+            self.symbols.entry(file.path.clone()).or_insert_with(|| SymbolIndex::of(file));
+        Some(Fact::Symbol { process, address, name: symbols.starting_at(offset)? })
+    }
+
+    fn fill_record_texts(&mut self, api: &Api, hit: &mut Hit) -> Option<()> {
+        let (profiler, record) = (Profiler::of(&api.domain)?, hit.blobs[0].clone()?);
+        let layout = profiler.layout(&record)?;
+        for (blob, offset) in layout.texts() {
+            let address = little_endian(&record, offset, 8)?;
+            let is_shared = profiler.shares_texts(layout);
+            let cached = || self.shared_texts.get(&address).filter(|_| is_shared).cloned();
+            hit.blobs[blob] =
+                hit.blobs[blob].take().or_else(cached).or_else(|| self.text_at(address));
+            if let Some(text) = hit.blobs[blob].as_ref().filter(|_| is_shared) {
+                if self.shared_texts.len() >= MAX_CACHED {
+                    self.shared_texts.clear();
+                }
+                self.shared_texts.insert(address, text.clone());
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,230 @@
+//! Follows processes that run freely. A new process or library is blind until it has been probed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use rustc_hash::FxHashSet;
+
+use super::changes::{Change, Changes, What};
+use crate::attach::{Attacher, Origin};
+use crate::discover::{Scope, Task, descendants};
+use crate::event::GapKind;
+use crate::sys::clock::now_ns;
+use crate::sys::process::share_memory;
+use crate::sys::wait_readable;
+
+const PATIENCE: Duration = Duration::from_millis(100);
+/// Nothing tells of a process that is moved into a cgroup.
+const MEMBERSHIP_NS: u64 = 1_000_000_000;
+
+/// What has happened to a process since it was last looked at.
+#[derive(Default)]
+struct Pending {
+    since_ns: u64,
+    /// It was forked from a process with probes, and still runs that program.
+    forked_from: Option<u32>,
+    mapped: Vec<(u64, PathBuf)>,
+}
+
+pub struct Follower {
+    scope: Scope,
+    with_children: bool,
+    /// Without these notices, everything is looked at again and again.
+    changes: Option<Changes>,
+    /// The named processes and their descendants, with those that have ended: their children's
+    /// notices may still come.
+    family: FxHashSet<u32>,
+    members: FxHashSet<u32>,
+    surveyed_ns: u64,
+}
+
+impl Follower {
+    /// Returns with all present processes probed.
+    pub fn start(
+        attacher: &mut Attacher,
+        scope: Scope,
+        with_children: bool,
+        is_late: bool,
+    ) -> Result<Self> {
+        let changes = Changes::open().ok();
+        for &pid in &scope.pids {
+            let attached = attacher
+                .add(pid, Origin { is_named: true, is_late })
+                .and_then(|()| attacher.try_refresh(pid, None));
+            attached.map_err(|error| {
+                anyhow!(
+                    "cannot look at process {pid}: {error}; check that it still runs, and use sudo"
+                )
+            })?;
+        }
+        let family = scope.pids.iter().copied().collect();
+        let mut follower = Self {
+            scope,
+            with_children,
+            changes,
+            family,
+            members: FxHashSet::default(),
+            surveyed_ns: 0,
+        };
+        follower.survey(attacher, None);
+        Ok(follower)
+    }
+
+    /// Returns when told to stop, or when no process is left and none can come.
+    pub fn run(mut self, attacher: &Mutex<Attacher>, stop: &AtomicBool) {
+        while !stop.load(Ordering::Relaxed) {
+            let mut attacher_now = attacher.lock().unwrap();
+            // Looked at first: whatever these did before they ended is then among the notices.
+            let was_empty = attacher_now.pids().is_empty();
+            let mut fds: Vec<_> = attacher_now.pidfds().collect();
+            let has_ended = wait_readable(&fds, Duration::ZERO).contains(&true);
+            self.step(&mut attacher_now);
+            if has_ended {
+                attacher_now.remove_ended();
+                continue;
+            }
+            if was_empty && attacher_now.pids().is_empty() && !self.scope.is_open() {
+                return;
+            }
+            fds = attacher_now.pidfds().chain(self.changes.iter().flat_map(Changes::fds)).collect();
+            drop(attacher_now);
+            wait_readable(&fds, PATIENCE);
+        }
+    }
+
+    fn step(&mut self, attacher: &mut Attacher) {
+        let changes = self.changes.as_mut().map(Changes::take);
+        let are_complete = changes
+            .as_ref()
+            .is_some_and(|all| !all.iter().any(|it| matches!(it.what, What::Unknown)));
+        if changes.is_some() && !are_complete {
+            let sentence = "The kernel dropped notices of new processes and libraries, so short-lived ones may be missing.";
+            attacher.context.outbox.gap(GapKind::Blind, 1, sentence.to_owned());
+        }
+        self.apply(attacher, changes.unwrap_or_default());
+        let since = Some(self.surveyed_ns);
+        if !are_complete {
+            attacher.refresh_all(since);
+            self.survey(attacher, since);
+        } else if !self.scope.cgroups.is_empty() && now_ns() - self.surveyed_ns > MEMBERSHIP_NS {
+            self.survey(attacher, since);
+        }
+    }
+
+    /// Finds the processes in scope that are not followed yet.
+    fn survey(&mut self, attacher: &mut Attacher, blind_since: Option<u64>) {
+        self.surveyed_ns = now_ns();
+        self.family.retain(|&pid| attacher.follows(pid));
+        let roots: Vec<_> = self.family.iter().copied().collect();
+        let mut found =
+            if self.with_children && !roots.is_empty() { descendants(&roots) } else { Vec::new() };
+        found.retain(|&pid| pid != std::process::id());
+        self.family.extend(&found);
+        let known =
+            std::mem::replace(&mut self.members, self.scope.members().into_iter().collect());
+        found.extend(
+            self.members.iter().filter(|pid| self.changes.is_none() || !known.contains(pid)),
+        );
+        for pid in found {
+            if !attacher.follows(pid)
+                && attacher.add(pid, Origin { is_named: false, is_late: true }).is_ok()
+            {
+                attacher.refresh(pid, blind_since);
+                self.drop_if_idle(attacher, pid);
+            }
+        }
+    }
+
+    /// A member without a runtime needs no state: a notice will come if it loads one.
+    fn drop_if_idle(&self, attacher: &mut Attacher, pid: u32) {
+        if !self.family.contains(&pid) && !attacher.has_probes(pid) {
+            attacher.remove(pid);
+        }
+    }
+
+    fn apply(&mut self, attacher: &mut Attacher, changes: Vec<Change>) {
+        let mut pending = BTreeMap::<u32, Pending>::new();
+        let members: FxHashSet<_> = match changes.is_empty() || self.scope.all {
+            true => FxHashSet::default(),
+            false => self.scope.members().into_iter().collect(),
+        };
+        self.members.extend(&members);
+        for Change { time_ns, pid, what } in changes {
+            if let What::Born { parent } = what {
+                // An older process had this id, and its end has not been handled yet.
+                if attacher.has_ended(pid) {
+                    attacher.remove(pid);
+                }
+                match self.with_children
+                    && self.family.contains(&parent)
+                    && pid != std::process::id()
+                {
+                    true => _ = self.family.insert(pid),
+                    false if !attacher.follows(pid) => _ = self.family.remove(&pid),
+                    false => {}
+                }
+            }
+            let is_member =
+                members.contains(&pid) || (self.scope.all && pid != 0 && pid != std::process::id());
+            if !(is_member || self.family.contains(&pid) || attacher.follows(pid)) {
+                continue;
+            }
+            let is_news = match what {
+                What::ThreadEnded { tid } => attacher.thread_is_ending(pid, tid),
+                What::Unknown => false,
+                What::Exec => {
+                    attacher.exec(pid, time_ns);
+                    true
+                }
+                _ => time_ns > attacher.scanned_ns(pid),
+            };
+            if is_news {
+                let entry = pending
+                    .entry(pid)
+                    .or_insert_with(|| Pending { since_ns: time_ns, ..Default::default() });
+                match what {
+                    What::Born { parent } => {
+                        entry.forked_from = attacher.has_probes(parent).then_some(parent)
+                    }
+                    What::Exec => entry.forked_from = None,
+                    What::Mapped { start, path } => entry.mapped.push((start, path)),
+                    _ => {}
+                }
+            }
+        }
+        for (pid, pending) in pending {
+            self.catch_up(attacher, pid, pending);
+        }
+        if self.family.len() > 65536 {
+            self.family.retain(|&pid| attacher.follows(pid));
+        }
+    }
+
+    fn catch_up(&self, attacher: &mut Attacher, pid: u32, pending: Pending) {
+        let is_late = pending.forked_from.is_some();
+        let _ = attacher.add(pid, Origin { is_named: false, is_late });
+        // A vfork child does nothing but exec.
+        if pending.forked_from.is_some_and(|parent| share_memory(parent, pid)) {
+            return self.drop_if_idle(attacher, pid);
+        }
+        attacher.refresh(pid, Some(pending.since_ns));
+        let outbox = attacher.context.outbox.clone();
+        if is_late && !attacher.has_probes(pid) && Task(pid).live_thread().is_none() {
+            outbox.blind(pid, pending.since_ns, "from its fork to its end");
+        }
+        for (start, path) in pending.mapped {
+            if attacher.missed_runtime(pid, start, &path) {
+                outbox.blind(
+                    pid,
+                    pending.since_ns,
+                    &format!("in which {} came and went", path.display()),
+                );
+            }
+        }
+        self.drop_if_idle(attacher, pid);
+    }
+}

@@ -1,0 +1,140 @@
+//! A trace in progress: the probes, the thread that keeps them in step, and the reader.
+
+mod annotate;
+mod changes;
+mod follower;
+pub mod holder;
+mod reader;
+mod ring;
+mod totals;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::JoinHandle;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use aya_log::EbpfLogger;
+use follower::Follower;
+use reader::Reader;
+
+use crate::attach::{Attacher, Kernel, Message, Policy, mailbox};
+use crate::catalog::{Arch, Kind};
+use crate::discover::{AddressSpace, Files, Scope, Task, descendants};
+use crate::event::{Consumer, Fact, Meta};
+use crate::sys::{clock, process};
+
+const RING_BYTES: usize = 16 << 20;
+/// A profiler reads its records in one burst.
+const RING_BYTES_FOR_BURSTS: usize = 64 << 20;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub policy: Policy,
+    pub ring_bytes: Option<usize>,
+    pub with_children: bool,
+}
+
+pub struct Session {
+    pub attacher: Arc<Mutex<Attacher>>,
+    with_children: bool,
+    reader: Reader,
+    probe_log: Option<EbpfLogger<&'static dyn log::Log>>,
+    follower: Option<JoinHandle<()>>,
+    stop: Arc<AtomicBool>,
+}
+
+impl Session {
+    /// Loads the programs. `scope` is only looked at, to size the ring.
+    pub fn new(options: Options, scope: &Scope) -> Result<Self> {
+        let first_sample = clock::sample();
+        let mut files = Files::new(&options.policy.selection.user_probes);
+        let ring_bytes =
+            options.ring_bytes.unwrap_or_else(|| default_ring_bytes(scope, &mut files));
+        let with_log = log::log_enabled!(log::Level::Debug);
+        let kernel = Arc::new(Kernel::load(ring_bytes, with_log)?);
+        let (outbox, inbox) = mailbox();
+        let attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
+        let context = &attacher.context;
+        let (host, kernel_release) = process::uname();
+        let meta = Meta {
+            host,
+            kernel: kernel_release,
+            arch: Arch::HOST,
+            tracer_version: env!("CARGO_PKG_VERSION").to_owned(),
+            start_utc: humantime::format_rfc3339_nanos(SystemTime::now()).to_string(),
+            start_ns: clock::now_ns(),
+            attach: context.linker.method().to_owned(),
+        };
+        outbox.send(Message::Fact(Fact::Meta(meta)));
+        outbox.send(Message::Fact(Fact::Clock(first_sample)));
+        let program_id = context.linker.program_id().filter(|_| with_log);
+        Ok(Self {
+            with_children: options.with_children,
+            reader: Reader::new(kernel, inbox, context.tables.freed_slots.clone())?,
+            probe_log: program_id.and_then(|id| EbpfLogger::init_from_id(id).ok()),
+            attacher: Arc::new(Mutex::new(attacher)),
+            follower: None,
+            stop: Arc::default(),
+        })
+    }
+
+    pub fn attacher(&self) -> MutexGuard<'_, Attacher> {
+        self.attacher.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// Returns once the probes are live, and keeps them in step from then on.
+    pub fn follow(&mut self, scope: Scope, is_late: bool) -> Result<()> {
+        let follower = Follower::start(&mut self.attacher(), scope, self.with_children, is_late)?;
+        let (attacher, stop) = (self.attacher.clone(), self.stop.clone());
+        self.follower = Some(std::thread::spawn(move || follower.run(&attacher, &stop)));
+        Ok(())
+    }
+
+    /// Whether all the followed processes have ended.
+    pub fn has_ended(&self) -> bool {
+        self.follower.as_ref().is_some_and(JoinHandle::is_finished)
+    }
+
+    /// Waits up to `timeout` for a batch, and passes it on.
+    pub fn pump(&mut self, timeout: Duration, consumer: &mut impl Consumer) -> Result<()> {
+        self.reader.wait(timeout);
+        self.probe_log.iter_mut().for_each(EbpfLogger::flush);
+        self.reader.read(consumer)
+    }
+
+    /// Passes on everything that has happened so far.
+    pub fn catch_up(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        self.reader.catch_up(consumer, true)
+    }
+
+    /// Stops counting and passes on the rest. The breakpoints are gone once this is dropped.
+    pub fn finish(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        self.stop.store(true, Ordering::Relaxed);
+        self.attacher().close();
+        // Lets the programs that are running now come to their end.
+        std::thread::sleep(Duration::from_millis(2));
+        self.probe_log.iter_mut().for_each(EbpfLogger::flush);
+        self.reader.catch_up(consumer, false)?;
+        consumer.fact(&Fact::End)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        let mut attacher = self.attacher();
+        attacher.close();
+        attacher.wait_for_links();
+    }
+}
+
+fn default_ring_bytes(scope: &Scope, files: &mut Files) -> usize {
+    let pids = [scope.pids.clone(), descendants(&scope.pids), scope.members()].concat();
+    let has_profiler = |thread| {
+        let space = AddressSpace::read(thread, files, &AddressSpace::default()).unwrap_or_default();
+        space.functions().any(|(_, function)| function.api.kind == Kind::Records)
+    };
+    let mut threads = pids.into_iter().filter_map(|pid| Task(pid).live_thread());
+    if threads.any(has_profiler) { RING_BYTES_FOR_BURSTS } else { RING_BYTES }
+}

@@ -1,0 +1,211 @@
+//! Merges the ring, the kernel's totals and the attacher's news into one stream.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Result;
+use npu_trace_common::{RESIDENT_THREADS, counter};
+use rustc_hash::FxHashMap;
+
+use super::annotate::Annotator;
+use super::ring::Ring;
+use super::totals::Collector;
+use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
+use crate::catalog::Api;
+use crate::discover::Task;
+use crate::event::{Consumer, Fact, GapKind, Hit, ProcessId};
+use crate::sys::{Epoll, clock};
+
+/// A little under a second, so that a recording is flushed at least once in each.
+const TICK_NS: u64 = 900_000_000;
+
+const FULL_TABLES: [(u32, &str); 3] = [
+    (
+        counter::THREADS_FULL,
+        "The kernel's table of threads was full, so some calls were only counted.",
+    ),
+    (
+        counter::OCTAVES_FULL,
+        "The kernel's table of histograms was full, so some latencies are missing.",
+    ),
+    (
+        counter::COMMUNICATORS_FULL,
+        "The kernel's table of communicators was full, so some sizes are unknown.",
+    ),
+];
+
+struct Slot {
+    process: ProcessId,
+    api: Arc<Api>,
+    is_annotated: bool,
+}
+
+pub struct Reader {
+    kernel: Arc<Kernel>,
+    ring: Ring,
+    wakeups: Epoll,
+    inbox: Inbox,
+    freed_slots: FreedSlots,
+    slots: FxHashMap<u32, Slot>,
+    annotators: FxHashMap<ProcessId, Annotator>,
+    collector: Collector,
+    /// Ended processes, each with the ring position after its last event.
+    exits: Vec<(ProcessId, u64)>,
+    forgotten_keys: Vec<u64>,
+    reported_full: [u64; FULL_TABLES.len()],
+    last_tick_ns: u64,
+}
+
+impl Reader {
+    pub fn new(kernel: Arc<Kernel>, inbox: Inbox, freed_slots: FreedSlots) -> Result<Self> {
+        let wakeups = Epoll::new()?;
+        wakeups.add(kernel.events.fd(), libc::EPOLLIN | libc::EPOLLET)?;
+        Ok(Self {
+            wakeups,
+            ring: Ring::new(kernel.events.fd(), kernel.ring_bytes)?,
+            kernel,
+            inbox,
+            freed_slots,
+            slots: FxHashMap::default(),
+            annotators: FxHashMap::default(),
+            collector: Collector::default(),
+            exits: Vec::new(),
+            forgotten_keys: Vec::new(),
+            reported_full: [0; _],
+            last_tick_ns: clock::now_ns(),
+        })
+    }
+
+    /// The probes wake us only when the ring is filling, so that events come in batches.
+    pub fn wait(&self, timeout: Duration) {
+        if self.ring.end() - self.ring.position < self.kernel.ring_bytes as u64 / 16 {
+            self.wakeups.wait(timeout);
+        }
+    }
+
+    /// Passes on what has come so far.
+    pub fn read(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        self.take_news(consumer)?;
+        let (end, mut hit) = (self.ring.end(), Hit::default());
+        while self.ring.next(end, &mut hit) {
+            if self.inbox.has_news() {
+                self.take_news(consumer)?;
+            }
+            let Some(slot) = self.slots.get(&hit.slot) else { continue };
+            if slot.is_annotated
+                && let Some(annotator) = self.annotators.get_mut(&slot.process)
+            {
+                for fact in annotator.annotate(slot.process, &slot.api, &mut hit).iter().flatten() {
+                    consumer.fact(fact)?;
+                }
+            }
+            consumer.hit(&hit)?;
+        }
+        self.pass_exits(consumer)?;
+        if clock::now_ns() - self.last_tick_ns >= TICK_NS {
+            self.tick(consumer, true)?;
+            self.sweep();
+        }
+        Ok(())
+    }
+
+    /// The same, waiting for events that are half written, and with fresh totals.
+    pub fn catch_up(&mut self, consumer: &mut impl Consumer, only_changed: bool) -> Result<()> {
+        let (end, deadline) = (self.ring.end(), clock::now_ns() + 5 * TICK_NS);
+        self.read(consumer)?;
+        while (self.ring.position < end || !self.exits.is_empty()) && clock::now_ns() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+            self.read(consumer)?;
+        }
+        self.tick(consumer, only_changed)
+    }
+
+    fn take_news(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        for message in self.inbox.take() {
+            match message {
+                Message::Fact(fact) => consumer.fact(&fact)?,
+                Message::Slot { slot, process, api } => {
+                    consumer.fact(&Fact::Api { slot, process, row: api.row.clone() })?;
+                    self.slots.insert(
+                        slot,
+                        Slot { process, is_annotated: Annotator::is_needed_for(&api), api },
+                    );
+                }
+                Message::Space { process, space } => {
+                    self.annotators.entry(process).or_default().set_space(space)
+                }
+                Message::Forget { key } => self.forgotten_keys.push(key),
+                Message::Exit { process } => self.exits.push((process, self.ring.end())),
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_exits(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        let due = self.exits.extract_if(.., |(_, end)| *end <= self.ring.position);
+        let ended: Vec<_> = due.map(|(process, _)| process).collect();
+        if ended.is_empty() {
+            return Ok(());
+        }
+        let slots = self.slots.extract_if(|_, slot| ended.contains(&slot.process));
+        let slots: Vec<_> = slots.map(|(slot, _)| slot).collect();
+        for totals in self.collector.collect(&self.kernel, slots.iter().copied(), false) {
+            consumer.fact(&Fact::Totals(totals))?;
+        }
+        consumer.fact(&Fact::Clock(clock::sample()))?;
+        for process in ended {
+            self.annotators.remove(&process);
+            consumer.fact(&Fact::Exit { process })?;
+        }
+        slots.iter().for_each(|&slot| self.collector.clear(&self.kernel, slot));
+        self.freed_slots.lock().unwrap().extend(slots);
+        Ok(())
+    }
+
+    fn tick(&mut self, consumer: &mut impl Consumer, only_changed: bool) -> Result<()> {
+        self.last_tick_ns = clock::now_ns();
+        for totals in self.collector.collect(&self.kernel, self.slots.keys().copied(), only_changed)
+        {
+            consumer.fact(&Fact::Totals(totals))?;
+        }
+        for ((index, sentence), reported) in FULL_TABLES.iter().zip(&mut self.reported_full) {
+            let now = self.kernel.counter(*index).load(Relaxed);
+            if now > *reported {
+                consumer.fact(&Fact::gap(
+                    GapKind::Evicted,
+                    (now - *reported) as usize,
+                    sentence.to_string(),
+                ))?;
+                *reported = now;
+            }
+        }
+        consumer.fact(&Fact::Clock(clock::sample()))
+    }
+
+    /// Drops the kernel's state of threads and processes that are gone. A live thread's must stay,
+    /// since a program may be using it.
+    fn sweep(&mut self) {
+        let (kernel, keys) = (&self.kernel, std::mem::take(&mut self.forgotten_keys));
+        let resident = kernel.counter(counter::RESIDENT_THREADS);
+        if keys.is_empty() && resident.load(Relaxed) < RESIDENT_THREADS {
+            return;
+        }
+        let is_on_host = !host::is_in_pid_namespace();
+        let is_gone = |process: u64, tid: u64| match is_on_host {
+            true => !Task(process as u32).path(format!("task/{tid}")).exists(),
+            false => keys.contains(&process),
+        };
+        kernel.threads.for_each(|key, is_resident| {
+            if is_gone(key.process, key.value) {
+                kernel.threads.remove(key);
+                resident.fetch_sub(is_resident, Relaxed);
+            }
+        });
+        kernel.rank_counts.for_each(|key, _| {
+            if keys.contains(&key.process) {
+                kernel.rank_counts.remove(key);
+            }
+        });
+    }
+}

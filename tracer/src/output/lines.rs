@@ -1,0 +1,66 @@
+//! A line for each record: `--print`, and the `jsonl` export.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+
+use super::{printable, terminal_safe_json, units};
+use crate::analysis::Sink;
+use crate::record::{Activity, Call, Record, Value};
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Calls,
+    Json,
+}
+
+pub struct Lines<W> {
+    pub out: W,
+    style: Style,
+    error: Option<io::Error>,
+}
+
+impl<W: Write> Lines<W> {
+    pub fn new(out: W, style: Style) -> Self {
+        Self { out, style, error: None }
+    }
+}
+
+impl<W: Write> Sink for Lines<W> {
+    fn record(&mut self, record: Record) {
+        let line = match (self.style, &record.activity) {
+            (Style::Json, _) => terminal_safe_json(
+                serde_json::to_string(&record).expect("records have string keys"),
+            ),
+            (Style::Calls, Activity::Call(call)) => call_line(&record, call),
+            (Style::Calls, _) => return,
+        };
+        if let Err(error) = writeln!(self.out, "{line}") {
+            self.error.get_or_insert(error);
+        }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        self.error.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+}
+
+fn call_line(record: &Record, call: &Call) -> String {
+    let arguments: Vec<_> =
+        call.args.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    let result = match (&call.result, &call.error) {
+        (Value::Unknown, _) => String::new(),
+        (result, Some(error)) => format!(" = {result} {error}"),
+        (result, None) => format!(" = {result}"),
+    };
+    let length = call
+        .end_ns
+        .map_or("no return seen".into(), |end| units::duration(end.saturating_sub(call.start_ns)));
+    let (seconds, micros) = (call.start_ns / 1_000_000_000, call.start_ns / 1000 % 1_000_000);
+    let (pid, tid) = (record.pid, record.tid.unwrap_or(0));
+    printable(&format!(
+        "{seconds}.{micros:06} {pid}/{tid} {}({}){result}  <{length}>",
+        call.name,
+        arguments.join(", ")
+    ))
+}

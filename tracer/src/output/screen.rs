@@ -1,0 +1,359 @@
+//! The default summary. It aims to fit one screen, and leaves out sections with nothing to say.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wildmatch::WildMatch;
+
+use super::table::{cells, table};
+use super::{histogram, printable, units};
+use crate::analysis::merge_rows;
+use crate::record::MemoryKind;
+use crate::summary::{ApiRow, Of, Summary};
+
+const API_ROWS: usize = 10;
+const OTHER_ROWS: usize = 8;
+const NOTES: usize = 6;
+
+#[derive(Default)]
+pub struct Style {
+    pub histograms: bool,
+    /// If there are any, exactly the APIs that match are shown.
+    pub apis: Vec<WildMatch>,
+}
+
+pub fn render(summary: &Summary, style: &Style) -> String {
+    let screen = Screen { summary, is_single: summary.processes.len() <= 1 };
+    let apis = screen.merged_apis(style);
+    let histograms = apis.iter().filter(|_| style.histograms).map(histogram::draw);
+    let sections =
+        [screen.heading(), screen.apis(&apis, style)].into_iter().chain(histograms).chain([
+            screen.memory(),
+            screen.kernels(),
+            screen.collectives(),
+            screen.heaps(),
+            screen.closing_lines(&apis),
+        ]);
+    sections.filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn or_unknown<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or_else(|| "?".to_owned(), show)
+}
+
+/// A table under its titles, cut to `limit` rows.
+fn section(
+    alignment: &str,
+    titles: Vec<String>,
+    rows: Vec<Vec<String>>,
+    limit: usize,
+    hint: &str,
+) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let left_out = rows.len().saturating_sub(limit);
+    let rows: Vec<_> = [titles].into_iter().chain(rows.into_iter().take(limit)).collect();
+    let more = if left_out > 0 { format!("{left_out} more ({hint})\n") } else { String::new() };
+    table(alignment, &rows) + &more
+}
+
+struct Screen<'a> {
+    summary: &'a Summary,
+    is_single: bool,
+}
+
+impl Screen<'_> {
+    /// Names the process where there are several.
+    fn label<T>(&self, of: &Of<T>, text: impl std::fmt::Display) -> String {
+        if self.is_single { text.to_string() } else { format!("pid {} {text}", of.pid) }
+    }
+
+    fn heading(&self) -> String {
+        let Summary { meta, processes, .. } = self.summary;
+        let mut text = String::new();
+        for Of { pid, row, .. } in processes.iter().take(OTHER_ROWS) {
+            let inner = row.container_pid.map(|pid| format!(" ({pid} in its container)"));
+            let rank = row.rank.map(|rank| format!("  rank {rank}"));
+            let (inner, rank) = (inner.unwrap_or_default(), rank.unwrap_or_default());
+            let line = format!(
+                "{}  pid {pid}{inner}{rank}  {}",
+                short_command(&row.command),
+                meta.trace.host
+            );
+            text += &(printable(&line) + "\n");
+        }
+        if processes.len() > OTHER_ROWS {
+            text += &format!("{} more processes (--json)\n", processes.len() - OTHER_ROWS);
+        }
+        let mut vendors: Vec<_> = processes.iter().flat_map(|it| it.row.vendors.clone()).collect();
+        vendors.sort();
+        vendors.dedup();
+        let vendors = if vendors.is_empty() { String::new() } else { vendors.join(", ") + "   " };
+        let late =
+            if processes.iter().any(|it| it.row.attached_late) { ", attached late" } else { "" };
+        let times =
+            if meta.device_times { "API times are host times" } else { "times are host times" };
+        let (length, start) =
+            (units::duration(meta.duration_ns), meta.trace.start_utc.get(11..19).unwrap_or("?"));
+        text + &printable(&format!("{vendors}{length} from {start} UTC{late}; {times}")) + "\n"
+    }
+
+    fn merged_apis(&self, style: &Style) -> Vec<ApiRow> {
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for Of { row, .. } in &self.summary.apis {
+            if style.apis.is_empty() || style.apis.iter().any(|glob| glob.matches(&row.name)) {
+                by_name.entry(&row.name).or_default().push(row);
+            }
+        }
+        let mut apis: Vec<_> = by_name.values().map(|rows| merge_rows(rows)).collect();
+        apis.sort_by_key(|api| Reverse(api.total_ns));
+        apis
+    }
+
+    fn apis(&self, apis: &[ApiRow], style: &Style) -> String {
+        if self.summary.apis.is_empty() {
+            return self.no_calls();
+        }
+        if apis.is_empty() {
+            return "None of the APIs that were called matches --api.\n".to_owned();
+        }
+        let row = |api: &ApiRow| {
+            let times = [api.total_ns, api.p50_ns, api.p99_ns, api.max_ns]
+                .map(|ns| or_unknown(ns, units::duration));
+            [cells![api.name, units::count(api.calls), units::count(api.errors)], times.into()]
+                .concat()
+        };
+        let titles = cells!["API", "calls", "errors", "total", "p50", "p99", "max"];
+        let limit = if style.apis.is_empty() { API_ROWS } else { usize::MAX };
+        section("lrrrrrr", titles, apis.iter().map(row).collect(), limit, "--api GLOB")
+    }
+
+    fn no_calls(&self) -> String {
+        let processes = || self.summary.processes.iter().map(|it| &it.row);
+        let probed = processes().map(|it| it.probed_functions as u64).fold(0, u64::saturating_add);
+        let mut paths: Vec<_> =
+            processes().flat_map(|it| &it.libraries).map(|it| printable(&it.path)).collect();
+        paths.sort();
+        paths.dedup();
+        paths.truncate(OTHER_ROWS);
+        if probed == 0 {
+            return "No calls were seen, and nothing was probed: no chosen API is in any mapped file.\n\
+                    Try `npu-trace ps` to find the process that uses the accelerator, and `npu-trace list -p PID`.\n"
+                .to_owned();
+        }
+        format!(
+            "No calls were seen. Probed {} in:\n  {}\n\
+             The job may be idle, or inside one call since before the trace. Try a longer --duration,\n\
+             or `npu-trace ps` to find the process that does the work.\n",
+            units::counted(probed, "function"),
+            paths.join("\n  ")
+        )
+    }
+
+    fn memory(&self) -> String {
+        let Summary { memory, processes, .. } = self.summary;
+        let is_late = memory
+            .iter()
+            .any(|of| processes.iter().any(|it| it.process == of.process && it.row.attached_late));
+        let row = |of: &Of<crate::summary::MemoryRow>| {
+            let row = &of.row;
+            let device =
+                row.device.map_or("unknown device".to_owned(), |device| format!("device {device}"));
+            let inferred = if row.device_source == Some("inferred") { " (inferred)" } else { "" };
+            let place = match row.kind {
+                MemoryKind::Host => "host".to_owned(),
+                MemoryKind::Device => format!("{device}{inferred}"),
+                kind => format!("{device}{inferred}, {}", kind.name()),
+            };
+            let size = |bytes| {
+                or_unknown(bytes, |it| {
+                    format!("{}{}", if is_late { "+" } else { "" }, units::bytes(it))
+                })
+            };
+            let counts = format!("{}/{}", units::count(row.allocations), units::count(row.frees));
+            let older = (row.unknown_frees > 0)
+                .then(|| units::counted(row.unknown_frees, "free") + " of older memory");
+            cells![
+                self.label(of, place),
+                size(row.live_bytes),
+                size(row.peak_bytes),
+                counts,
+                older.unwrap_or_default()
+            ]
+        };
+        let titles = cells![
+            "MEMORY",
+            if is_late { "growth since attach" } else { "live" },
+            "peak",
+            "allocations/frees"
+        ];
+        section("lrrrl", titles, memory.iter().map(row).collect(), 2 * OTHER_ROWS, "--json")
+    }
+
+    fn kernels(&self) -> String {
+        let mut by_name = BTreeMap::<_, (Option<u64>, u64)>::new();
+        for Of { row, .. } in &self.summary.kernels {
+            let (device_ns, launches) = by_name.entry(&row.name).or_default();
+            *device_ns =
+                [*device_ns, row.device_ns].into_iter().flatten().reduce(u64::saturating_add);
+            *launches += row.launches;
+        }
+        let mut kernels = Vec::from_iter(by_name);
+        kernels.sort_by_key(|&(_, figures)| Reverse(figures));
+        let has_times = kernels.iter().any(|(_, (device_ns, _))| device_ns.is_some());
+        let time = |text: String| if has_times { text } else { String::new() };
+        let row = |(name, (ns, launches)): (&std::sync::Arc<str>, _)| {
+            cells![name, units::count(launches), time(or_unknown(ns, units::duration))]
+        };
+        let titles = cells!["KERNELS", "launches", time("device time".into())];
+        section("lrr", titles, kernels.into_iter().map(row).collect(), OTHER_ROWS, "--json")
+    }
+
+    fn collectives(&self) -> String {
+        let row = |of: &Of<crate::summary::CollectiveRow>| {
+            let row = &of.row;
+            let guessed = if row.rank_source == Some("environment") { " (launcher's)" } else { "" };
+            let since = if row.sequence_from == "attach" { " since attach" } else { "" };
+            cells![
+                self.label(of, &row.name),
+                or_unknown(row.communicator_id.or(row.communicator), |it| it.to_string()),
+                or_unknown(row.rank, |rank| format!("{rank}{guessed}")),
+                units::count(row.calls),
+                or_unknown(row.bytes, units::bytes),
+                format!("{}{since}", row.last_sequence),
+            ]
+        };
+        let titles =
+            cells!["COLLECTIVES", "communicator", "rank", "calls", "bytes", "last sequence"];
+        section(
+            "lllrrl",
+            titles,
+            self.summary.collectives.iter().map(row).collect(),
+            OTHER_ROWS,
+            "--json",
+        )
+    }
+
+    fn heaps(&self) -> String {
+        let row = |of: &Of<crate::summary::HeapRow>| {
+            let row = &of.row;
+            let name =
+                row.entity.map_or("aclshmem".to_owned(), |entity| format!("entity {entity}"));
+            let sizes = [row.live_bytes, row.peak_bytes, row.registered_bytes].map(units::bytes);
+            let rank = or_unknown(row.rank, |rank| rank.to_string());
+            [cells![self.label(of, name), rank, row.state], sizes.into()].concat()
+        };
+        let titles = cells!["SYMMETRIC HEAP", "rank", "state", "live", "peak", "registered"];
+        section(
+            "lllrrr",
+            titles,
+            self.summary.heaps.iter().map(row).collect(),
+            OTHER_ROWS,
+            "--json",
+        )
+    }
+
+    fn closing_lines(&self, apis: &[ApiRow]) -> String {
+        let Summary { resources, graphs, profilers, in_flight, coverage, meta, .. } = self.summary;
+        let mut rows = Vec::new();
+        let mut add = |title: &str, lines: Vec<String>, limit: usize| {
+            let more =
+                (lines.len() > limit).then(|| format!("{} more (--json)", lines.len() - limit));
+            let lines = lines.into_iter().take(limit).chain(more).filter(|line| !line.is_empty());
+            rows.extend(
+                lines
+                    .enumerate()
+                    .map(|(index, line)| cells![if index == 0 { title } else { "" }, line]),
+            );
+        };
+        let errors =
+            apis.iter().flat_map(|api| api.error_counts.iter().map(move |error| (api, error)));
+        let errors = errors
+            .map(|(api, (name, count))| format!("{}: {name} ({})", api.name, units::count(*count)));
+        add("ERRORS", errors.collect(), 4);
+        add("COPIES", vec![self.copies()], 1);
+
+        let live = ["stream", "event", "graph"].into_iter().filter_map(|kind| {
+            let live = resources.iter().filter(|it| it.row.kind == kind).map(|it| it.row.live);
+            Some(units::counted(live.reduce(u64::saturating_add)?, kind))
+        });
+        add("LIVE", vec![live.collect::<Vec<_>>().join(", ")], 1);
+        let replays = graphs.iter().map(|it| it.row.replays).sum::<u64>();
+        if replays > 0 {
+            let replayed = graphs.iter().filter(|it| it.row.replays > 0).count() as u64;
+            add(
+                "GRAPHS",
+                vec![format!(
+                    "{} of {}",
+                    units::counted(replays, "replay"),
+                    units::counted(replayed, "graph")
+                )],
+                1,
+            );
+        }
+        add("PROFILER", profilers.iter().map(|of| self.label(of, profiler(&of.row))).collect(), 4);
+        let end_ns = meta.trace.start_ns.saturating_add(meta.duration_ns);
+        let open = in_flight.iter().map(|of| {
+            let age = units::duration(end_ns.saturating_sub(of.row.start_ns));
+            self.label(of, format!("thread {} in {} for {age}", of.row.tid, of.row.name))
+        });
+        add("IN FLIGHT", open.collect(), 4);
+        let verdict = if coverage.complete { "complete" } else { "incomplete" };
+        add("COVERAGE", [&[verdict.to_owned()], &coverage.notes[..]].concat(), 1 + NOTES);
+        table("ll", &rows)
+    }
+
+    fn copies(&self) -> String {
+        let mut sums = BTreeMap::<_, (u64, Option<u64>)>::new();
+        for Of { row, .. } in &self.summary.copies {
+            let (count, bytes) = sums.entry(row.direction).or_insert((0, Some(0)));
+            *count += row.count;
+            *bytes = bytes.zip(row.bytes).map(|(sum, part)| sum.saturating_add(part));
+        }
+        let part = |(direction, (count, bytes)): (crate::record::Direction, _)| {
+            let name = match direction.name() {
+                "host_to_device" => "to device",
+                "device_to_host" => "to host",
+                "device_to_device" => "on device",
+                "host_to_host" => "on host",
+                _ => "unknown direction",
+            };
+            format!("{name} {} ({})", units::count(count), or_unknown(bytes, units::bytes))
+        };
+        sums.into_iter().map(part).collect::<Vec<_>>().join("; ")
+    }
+}
+
+fn profiler(row: &crate::summary::ProfilerRow) -> String {
+    let client = row.client.as_deref().unwrap_or("the target");
+    let activities = if row.activities.is_empty() {
+        String::new()
+    } else {
+        format!(" for {}", row.activities.join(", "))
+    };
+    let dropped = row.dropped.map(|dropped| format!("; it dropped {}", units::count(dropped)));
+    let clock =
+        if row.clock.is_none() && row.joined + row.unjoined > 0 { "; clock unknown" } else { "" };
+    format!(
+        "{client} uses {}{activities}: {}, {} joined to calls, {} not{}{clock}",
+        row.name,
+        units::counted(row.records, "record"),
+        units::count(row.joined),
+        units::count(row.unjoined),
+        dropped.unwrap_or_default(),
+    )
+}
+
+/// The program without its folder, and the start of its arguments.
+fn short_command(command: &str) -> String {
+    let words = command
+        .split(' ')
+        .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word));
+    let short = words.collect::<Vec<_>>().join(" ");
+    if short.chars().count() <= 40 {
+        short
+    } else {
+        short.chars().take(37).chain("...".chars()).collect()
+    }
+}

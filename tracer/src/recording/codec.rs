@@ -1,0 +1,184 @@
+//! The bytes inside a chunk. A hit is stored as its difference from earlier ones in the chunk.
+
+use anyhow::{Result, bail};
+use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
+use rustc_hash::FxHashMap;
+
+use crate::event::{Consumer, Fact, Hit};
+
+/// The first byte of an item. A hit has a clear top bit, and its properties in the others.
+const FACT: u8 = 0x80;
+const IS_EXIT: u8 = 1;
+const NEW_TID: u8 = 2;
+const NEW_SLOT: u8 = 4;
+const NEW_SHAPE: u8 = 8;
+const HAS_BLOBS: u8 = 16;
+
+/// The last hit of one slot and direction.
+#[derive(Default)]
+struct Pattern {
+    /// Depth, flags and word count.
+    shape: [u8; 3],
+    /// The caller, then the words.
+    values: [u64; 1 + MAX_WORDS],
+}
+
+#[derive(Default)]
+pub struct Codec {
+    time_ns: u64,
+    tid: u32,
+    slot: u32,
+    entry_times: FxHashMap<u32, u64>,
+    patterns: FxHashMap<(u32, bool), Pattern>,
+}
+
+fn put(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+/// Small differences of either sign take few bytes.
+fn put_difference(out: &mut Vec<u8>, value: u64, base: u64) {
+    let difference = value.wrapping_sub(base) as i64;
+    put(out, ((difference << 1) ^ (difference >> 63)) as u64);
+}
+
+fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    fn difference(&mut self, base: u64) -> Option<u64> {
+        let folded = self.number()?;
+        Some(base.wrapping_add((folded >> 1) ^ (folded & 1).wrapping_neg()))
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::try_from(self.number()?).ok()?;
+        self.0.split_off(..length)
+    }
+}
+
+pub fn put_fact(out: &mut Vec<u8>, fact: &Fact) {
+    out.push(FACT);
+    put_bytes(out, &serde_json::to_vec(fact).expect("facts hold only strings and numbers"));
+}
+
+impl Codec {
+    pub fn put_hit(&mut self, out: &mut Vec<u8>, hit: &Hit) {
+        let pattern = self.patterns.entry((hit.slot, hit.is_exit)).or_default();
+        let shape = [hit.depth, hit.flags, hit.word_count];
+        let blobs =
+            hit.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
+        let bit = |bit, is_set| if is_set { bit } else { 0 };
+        let head = bit(IS_EXIT, hit.is_exit)
+            | bit(NEW_TID, hit.tid != self.tid)
+            | bit(NEW_SLOT, hit.slot != self.slot)
+            | bit(NEW_SHAPE, shape != pattern.shape)
+            | bit(HAS_BLOBS, blobs != 0);
+        out.push(head);
+        if head & NEW_TID != 0 {
+            put_difference(out, hit.tid.into(), self.tid.into());
+        }
+        if head & NEW_SLOT != 0 {
+            put(out, hit.slot.into());
+        }
+        if head & NEW_SHAPE != 0 {
+            out.extend_from_slice(&shape);
+        }
+        let entry_ns = self.entry_times.entry(hit.tid).or_default();
+        let caller = if hit.is_exit { hit.first.wrapping_sub(*entry_ns) } else { hit.first };
+        if !hit.is_exit {
+            *entry_ns = hit.time_ns;
+        }
+        let values = || std::iter::once(&caller).chain(hit.words()).enumerate();
+        let changed = values().filter(|&(index, value)| *value != pattern.values[index]);
+        let changed = changed.fold(0, |bits, (index, _)| bits | 1 << index);
+        put(out, changed);
+        for (index, &value) in values().filter(|(index, _)| changed & 1 << index != 0) {
+            put_difference(out, value, std::mem::replace(&mut pattern.values[index], value));
+        }
+        put_difference(out, hit.time_ns, self.time_ns);
+        if blobs != 0 {
+            out.push(blobs);
+            hit.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
+        }
+        pattern.shape = shape;
+        (self.time_ns, self.tid, self.slot) = (hit.time_ns, hit.tid, hit.slot);
+    }
+
+    fn take_hit(&mut self, head: u8, input: &mut Input, hit: &mut Hit) -> Option<()> {
+        if head & NEW_TID != 0 {
+            self.tid = input.difference(self.tid.into())? as u32;
+        }
+        if head & NEW_SLOT != 0 {
+            self.slot = input.number()? as u32;
+        }
+        (hit.is_exit, hit.tid, hit.slot) = (head & IS_EXIT != 0, self.tid, self.slot);
+        let pattern = self.patterns.entry((hit.slot, hit.is_exit)).or_default();
+        if head & NEW_SHAPE != 0 {
+            pattern.shape = [input.byte()?, input.byte()?, input.byte()?];
+        }
+        [hit.depth, hit.flags, hit.word_count] = pattern.shape;
+        let mut changed = input.number()?;
+        while changed != 0 {
+            let value = pattern.values.get_mut(changed.trailing_zeros() as usize)?;
+            *value = input.difference(*value)?;
+            changed &= changed - 1;
+        }
+        let words = pattern.values.get(1..1 + usize::from(hit.word_count))?;
+        hit.words[..words.len()].copy_from_slice(words);
+        self.time_ns = input.difference(self.time_ns)?;
+        hit.time_ns = self.time_ns;
+        let entry_ns = self.entry_times.entry(hit.tid).or_default();
+        hit.first = pattern.values[0].wrapping_add(if hit.is_exit { *entry_ns } else { 0 });
+        if !hit.is_exit {
+            *entry_ns = hit.time_ns;
+        }
+        let blobs = if head & HAS_BLOBS != 0 { input.byte()? } else { 0 };
+        for index in 0..MAX_BLOBS {
+            hit.blobs[index] =
+                if blobs & 1 << index != 0 { Some(input.bytes()?.into()) } else { None };
+        }
+        Some(())
+    }
+}
+
+/// Plays a chunk's content. Its checksum was right, so what cannot be read here is not damage.
+pub fn play(content: &[u8], consumer: &mut impl Consumer) -> Result<()> {
+    let (mut codec, mut input, mut hit) = (Codec::default(), Input(content), Hit::default());
+    while let Some(head) = input.byte() {
+        if head < FACT && codec.take_hit(head, &mut input, &mut hit).is_some() {
+            consumer.hit(&hit)?;
+        } else if head == FACT
+            && let Some(fact) = input.bytes().and_then(|json| serde_json::from_slice(json).ok())
+        {
+            consumer.fact(&fact)?;
+        } else {
+            bail!("it holds an item that this version does not know; upgrade npu-trace");
+        }
+    }
+    Ok(())
+}

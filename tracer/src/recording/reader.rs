@@ -1,0 +1,143 @@
+//! Reads a recording, which may be cut short, damaged, or no recording at all.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{CHUNK_HEADER_BYTES, FILE_MAGIC, MAX_CHUNK_BYTES, VERSION, chunk_header, codec};
+use crate::bytes::little_endian;
+use crate::event::{Consumer, Fact, GapKind, Hit};
+
+const REMEDY: &str = "give a file that `npu-trace attach -o` or `run -o` wrote";
+
+fn with_file(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<()>) -> Result<()> {
+    let file = File::open(path).map_err(|error| anyhow!("{error}; {REMEDY}"));
+    file.map(BufReader::new)
+        .and_then(work)
+        .with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read(path: &Path, consumer: &mut impl Consumer) -> Result<()> {
+    with_file(path, |file| read_from(file, consumer))
+}
+
+/// Looks only at the header, and leaves a pipe alone, which can be read only once.
+pub fn check(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(metadata) if metadata.file_type().is_fifo() => Ok(()),
+        _ => with_file(path, |mut file| read_header(&mut file)),
+    }
+}
+
+fn read_header(input: &mut impl Read) -> Result<()> {
+    let mut header = [0; 12];
+    match input.read_exact(&mut header) {
+        Ok(()) if header.starts_with(FILE_MAGIC) => {}
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            bail!("{error}; {REMEDY}")
+        }
+        _ => bail!("it is not a recording; make one with `npu-trace attach -p PID -o FILE`"),
+    }
+    let version = little_endian(&header, 8, 4).unwrap_or(0);
+    ensure!(
+        version <= VERSION.into(),
+        "its format version {version} is newer than this npu-trace, which reads {VERSION}; upgrade npu-trace"
+    );
+    Ok(())
+}
+
+pub fn read_from(mut input: impl Read, consumer: &mut impl Consumer) -> Result<()> {
+    read_header(&mut input)?;
+    let mut chunks = Chunks { input, position: 12 };
+    let mut watcher = EndWatcher { consumer, has_ended: false };
+    loop {
+        let start = chunks.position;
+        let (skipped, next) = chunks.next()?;
+        if skipped || matches!(next, Next::Damaged) {
+            let sentence =
+                format!("The chunk at byte {start} is damaged, and its records are missing.");
+            watcher.fact(&Fact::gap(GapKind::DamagedChunk, 1, sentence))?;
+        }
+        match next {
+            Next::Sound(content) => codec::play(&content, &mut watcher)?,
+            Next::Damaged => {}
+            Next::End if watcher.has_ended => return Ok(()),
+            Next::End => {
+                let sentence = "The recording ends early: the tracer was killed, ran out of disk, or is still running.";
+                return watcher.fact(&Fact::gap(GapKind::Blind, 1, sentence.to_owned()));
+            }
+        }
+    }
+}
+
+enum Next {
+    Sound(Vec<u8>),
+    Damaged,
+    End,
+}
+
+struct Chunks<R> {
+    input: R,
+    position: u64,
+}
+
+impl<R: Read> Chunks<R> {
+    /// Gives fewer bytes only at the end. Memory grows with what is there, not with `length`.
+    fn take(&mut self, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.position += self.input.by_ref().take(length as u64).read_to_end(&mut bytes)? as u64;
+        Ok(bytes)
+    }
+
+    /// Also says whether bytes had to be skipped to find a chunk's header.
+    fn next(&mut self) -> Result<(bool, Next)> {
+        let mut header = self.take(CHUNK_HEADER_BYTES)?;
+        let mut skipped = false;
+        let (length, checksum) = loop {
+            let Some(fields) = header.first_chunk::<CHUNK_HEADER_BYTES>() else {
+                return Ok((skipped, Next::End));
+            };
+            let field = |offset| little_endian(fields, offset, 4).unwrap_or(0) as u32;
+            if fields[0] == 0xff && *fields == chunk_header(field(4), field(8)) {
+                break (field(4) as usize, field(8));
+            }
+            skipped = true;
+            header.rotate_left(1);
+            match self.input.read(&mut header[CHUNK_HEADER_BYTES - 1..])? {
+                0 => return Ok((skipped, Next::End)),
+                _ => self.position += 1,
+            }
+        };
+        ensure!(
+            length <= MAX_CHUNK_BYTES,
+            "a chunk is over the limit of 64 MiB, so npu-trace did not write it; record again"
+        );
+        let stored = self.take(length)?;
+        if stored.len() < length {
+            return Ok((skipped, Next::End));
+        }
+        let content = (crc32fast::hash(&stored) == checksum).then(|| {
+            miniz_oxide::inflate::decompress_to_vec_with_limit(&stored, MAX_CHUNK_BYTES).ok()
+        });
+        Ok((skipped, content.flatten().map_or(Next::Damaged, Next::Sound)))
+    }
+}
+
+struct EndWatcher<'a, C> {
+    consumer: &'a mut C,
+    has_ended: bool,
+}
+
+impl<C: Consumer> Consumer for EndWatcher<'_, C> {
+    fn fact(&mut self, fact: &Fact) -> Result<()> {
+        self.has_ended |= *fact == Fact::End;
+        self.consumer.fact(fact)
+    }
+
+    fn hit(&mut self, hit: &Hit) -> Result<()> {
+        self.consumer.hit(hit)
+    }
+}

@@ -1,0 +1,131 @@
+//! Seeded property tests of the recording's reader and writer.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::*;
+use crate::catalog::CATALOG;
+use crate::event::{ClockSample, Consumer, Fact, GapKind, Hit, ProcessInfo};
+
+#[derive(Default)]
+struct Collected {
+    hits: Vec<Hit>,
+    gaps: Vec<GapKind>,
+}
+
+impl Consumer for Collected {
+    fn fact(&mut self, fact: &Fact) -> Result<()> {
+        if let Fact::Gap(gap) = fact {
+            self.gaps.push(gap.kind);
+        }
+        Ok(())
+    }
+
+    fn hit(&mut self, hit: &Hit) -> Result<()> {
+        let mut words = [0; _];
+        words[..hit.words().len()].copy_from_slice(hit.words());
+        self.hits.push(Hit { words, ..hit.clone() });
+        Ok(())
+    }
+}
+
+const CHUNKS: usize = 4;
+const HITS_PER_CHUNK: usize = 200;
+const SLOTS: u32 = 24;
+
+/// Calls of real APIs with wild arguments. Small values recur, so that handles meet again.
+fn random_call(random: &mut Rng) -> [Hit; 2] {
+    let mut hit = |is_exit, slot, tid| {
+        let mut hit = Hit { is_exit, slot, tid, flags: random.u8(..4), ..Hit::default() };
+        (hit.time_ns, hit.first) = (random.u64(..) >> random.u32(..64), random.u64(..4));
+        hit.word_count = if random.bool() { 24 } else { random.u8(..=24) };
+        for word in &mut hit.words[..hit.word_count.into()] {
+            *word = [0, 0, 1, 2, u64::MAX, random.u64(..)][random.usize(..6)];
+        }
+        let mut blob =
+            || (0..random.usize(..200)).map(|_| random.u8(..12) * random.u8(..2)).collect();
+        hit.blobs = [Some(blob()), None, Some(blob())];
+        hit.blobs.rotate_left(random.usize(..3));
+        hit
+    };
+    let entry = hit(false, 0, 0);
+    let mut exit = hit(true, 0, 0);
+    exit.first = entry.time_ns;
+    let (slot, tid) = (random.u32(..SLOTS), random.u32(..3));
+    [entry, exit].map(|hit| Hit { slot, tid, ..hit })
+}
+
+fn random_recording(random: &mut Rng) -> (Vec<u8>, Vec<Hit>) {
+    let (mut file, mut hits) = (Vec::new(), Vec::new());
+    let mut writer = Writer::new(&mut file).unwrap();
+    let info = ProcessInfo { may_be_profiled: random.bool(), ..ProcessInfo::default() };
+    writer.fact(&Fact::Process(Arc::new(info))).unwrap();
+    for slot in 0..SLOTS {
+        let row = random.choice(&CATALOG.apis).unwrap().row.clone();
+        writer.fact(&Fact::Api { slot, process: 0, row }).unwrap();
+    }
+    for second in 1..=CHUNKS as u64 {
+        for hit in (0..HITS_PER_CHUNK / 2).flat_map(|_| random_call(random)) {
+            writer.hit(&hit).unwrap();
+            hits.push(hit);
+        }
+        let (monotonic_ns, ticks) = (second * 1_000_000_000, random.u64(..));
+        let sample = ClockSample { monotonic_ns, realtime_ns: ticks, ticks };
+        writer
+            .fact(&if second == CHUNKS as u64 { Fact::End } else { Fact::Clock(sample) })
+            .unwrap();
+    }
+    (file, hits)
+}
+
+fn collect(file: &[u8]) -> Collected {
+    let mut collected = Collected::default();
+    read_from(file, &mut collected).unwrap();
+    collected
+}
+
+#[test]
+fn hits_come_back_whole_and_a_flipped_byte_or_a_cut_costs_only_its_chunk() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let (mut file, hits) = random_recording(&mut random);
+        let whole = collect(&file);
+        assert!(whole.hits == hits && whole.gaps.is_empty(), "seed {seed}");
+
+        let cut = collect(&file[..random.usize(12..file.len())]);
+        assert!(
+            hits.starts_with(&cut.hits) && cut.hits.len().is_multiple_of(HITS_PER_CHUNK),
+            "seed {seed}"
+        );
+        assert_eq!(cut.gaps, [GapKind::Blind], "seed {seed}");
+
+        // Every fourth seed hits the first chunk's header.
+        let position = random.usize(12..if seed % 4 == 0 { 28 } else { file.len() });
+        file[position] ^= random.u8(1..);
+        let damaged = collect(&file);
+        assert_eq!(damaged.gaps[0], GapKind::DamagedChunk, "seed {seed}");
+        let without = |lost| {
+            let kept =
+                hits.chunks(HITS_PER_CHUNK).enumerate().filter(move |(index, _)| *index != lost);
+            kept.flat_map(|(_, chunk)| chunk).eq(&damaged.hits)
+        };
+        assert!((0..CHUNKS).any(without), "seed {seed}");
+    }
+}
+
+#[test]
+fn wild_calls_and_mangled_chunks_never_panic() {
+    for seed in 0..300 {
+        let mut random = Rng::with_seed(seed);
+        let (file, _) = random_recording(&mut random);
+        exercise(&file);
+        let mut content = miniz_oxide::inflate::decompress_to_vec(&file[28..]).unwrap();
+        for _ in 0..4 {
+            let position = random.usize(..content.len());
+            content[position] = random.u8(..);
+        }
+        exercise(&content);
+    }
+}

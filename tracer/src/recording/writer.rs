@@ -1,0 +1,136 @@
+//! Writes the stream of a trace as chunks.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::codec::{Codec, put_fact};
+use super::{FILE_MAGIC, VERSION, chunk_header};
+use crate::event::{ClockSample, Fact, Hit, ProcessId};
+
+const CHUNK_BYTES: usize = 1 << 20;
+const FAST_COMPRESSION: u8 = 1;
+
+pub struct Writer<W> {
+    out: W,
+    content: Vec<u8>,
+    codec: Codec,
+    meta: Option<Fact>,
+    processes: FxHashMap<ProcessId, Fact>,
+    /// Most probed functions are never called, so a slot is written out only where it is used.
+    slots: FxHashMap<u32, (ProcessId, Arc<str>)>,
+    processes_in_chunk: FxHashSet<ProcessId>,
+    slots_in_chunk: FxHashSet<u32>,
+    last_clock: Option<ClockSample>,
+}
+
+pub fn file_header() -> [u8; 12] {
+    let mut header = [0; 12];
+    header[..8].copy_from_slice(FILE_MAGIC);
+    header[8..].copy_from_slice(&VERSION.to_le_bytes());
+    header
+}
+
+pub fn seal(content: &[u8], level: u8) -> Vec<u8> {
+    let stored = miniz_oxide::deflate::compress_to_vec(content, level);
+    [&chunk_header(stored.len() as u32, crc32fast::hash(&stored))[..], &stored].concat()
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(&file_header())?;
+        Ok(Self {
+            out,
+            content: Vec::new(),
+            codec: Codec::default(),
+            meta: None,
+            processes: FxHashMap::default(),
+            slots: FxHashMap::default(),
+            processes_in_chunk: FxHashSet::default(),
+            slots_in_chunk: FxHashSet::default(),
+            last_clock: None,
+        })
+    }
+
+    pub fn hit(&mut self, hit: &Hit) -> io::Result<()> {
+        self.introduce_slot(hit.slot);
+        self.codec.put_hit(&mut self.content, hit);
+        if self.content.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
+        match fact {
+            Fact::Meta(_) => self.meta = Some(fact.clone()),
+            Fact::Process(info) => {
+                self.processes.insert(info.id, fact.clone());
+                self.processes_in_chunk.insert(info.id);
+            }
+            Fact::Api { slot, process, row } => {
+                self.slots.insert(*slot, (*process, row.clone()));
+                self.slots_in_chunk.remove(slot);
+                return Ok(());
+            }
+            Fact::Totals(totals) => self.introduce_slot(totals.slot),
+            Fact::Symbol { process, .. } | Fact::Caller { process, .. } => {
+                self.introduce_process(*process)
+            }
+            Fact::Exit { process } => {
+                self.processes.remove(process);
+                self.slots.retain(|_, (owner, _)| owner != process);
+            }
+            _ => {}
+        }
+        self.put(fact);
+        match fact {
+            Fact::End => self.flush(),
+            // The clock is sampled once a second, and whenever a process ends.
+            Fact::Clock(now) => {
+                let is_due =
+                    |last: &ClockSample| now.monotonic_ns - last.monotonic_ns >= 400_000_000;
+                if self.last_clock.as_ref().is_none_or(is_due) || self.content.len() >= CHUNK_BYTES
+                {
+                    self.last_clock = Some(*now);
+                    self.flush()?;
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn put(&mut self, fact: &Fact) {
+        if let Some(meta) =
+            self.meta.as_ref().filter(|meta| self.content.is_empty() && *meta != fact)
+        {
+            put_fact(&mut self.content, meta);
+        }
+        put_fact(&mut self.content, fact);
+    }
+
+    fn introduce_process(&mut self, process: ProcessId) {
+        if self.processes_in_chunk.insert(process)
+            && let Some(fact) = self.processes.get(&process).cloned()
+        {
+            self.put(&fact);
+        }
+    }
+
+    fn introduce_slot(&mut self, slot: u32) {
+        if self.slots_in_chunk.insert(slot)
+            && let Some((process, row)) = self.slots.get(&slot).cloned()
+        {
+            self.introduce_process(process);
+            self.put(&Fact::Api { slot, process, row });
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let chunk = seal(&self.content, FAST_COMPRESSION);
+        self.content.clear();
+        self.codec = Codec::default();
+        self.processes_in_chunk.clear();
+        self.slots_in_chunk.clear();
+        self.out.write_all(&chunk)
+    }
+}

@@ -1,0 +1,196 @@
+//! The library's interface: a subscription to another process, and reading a recording.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::anyhow;
+
+use crate::analysis::{Analysis, Sink};
+use crate::discover::Scope;
+use crate::live::{Options, Session};
+use crate::record::{Activity, Call, Record};
+
+/// Records that wait for `Subscriber::records`. Further ones are dropped and counted.
+const MAX_QUEUED: usize = 1 << 20;
+
+/// What went wrong and what to do about it, in one line.
+#[derive(Debug)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn public<T>(result: anyhow::Result<T>) -> Result<T, Error> {
+    result.map_err(|error| Error(format!("{error:#}")))
+}
+
+/// Which end of a call a callback is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// The call began. It has no outputs, result or end yet.
+    Enter,
+    /// The call returned, or is known never to: then it has no `end_ns`.
+    Exit,
+}
+
+type Callback = Box<dyn FnMut(Site, &Record, &Call)>;
+
+#[derive(Default)]
+struct Delivery {
+    callback: Option<Callback>,
+    kinds: Vec<&'static str>,
+    queue: VecDeque<Record>,
+    dropped: u64,
+}
+
+impl Delivery {
+    fn call_back(&mut self, site: Site, record: &Record) {
+        if let (Some(callback), Activity::Call(call)) = (&mut self.callback, &record.activity) {
+            callback(site, record, call);
+        }
+    }
+}
+
+impl Sink for Delivery {
+    fn record(&mut self, record: Record) {
+        self.call_back(Site::Exit, &record);
+        match self.kinds.contains(&record.activity.kind()) {
+            true if self.queue.len() < MAX_QUEUED => self.queue.push_back(record),
+            is_wanted => self.dropped += u64::from(is_wanted),
+        }
+    }
+
+    fn wants_entries(&self) -> bool {
+        self.callback.is_some()
+    }
+
+    fn entered(&mut self, call: Record) {
+        self.call_back(Site::Enter, &call);
+    }
+}
+
+/// A subscription to a process and its descendants. Dropping it unsubscribes.
+///
+/// Nothing is probed until an API is enabled. Callbacks and records are delivered inside
+/// [`poll`](Self::poll) and [`flush`](Self::flush), shortly after the calls: the target never waits.
+pub struct Subscriber {
+    session: Session,
+    analysis: Analysis<Delivery>,
+}
+
+impl Subscriber {
+    /// Loads the probe programs, and begins to follow the process.
+    pub fn subscribe(pid: u32) -> Result<Self, Error> {
+        let scope = public(Scope::new(&[pid], &[], false))?;
+        let mut session =
+            public(Session::new(Options { with_children: true, ..Options::default() }, &scope))?;
+        public(session.follow(scope, true))?;
+        Ok(Self { session, analysis: Analysis::new(Delivery::default()) })
+    }
+
+    /// Probes all APIs of a domain, such as `"acl"` or `"cuda"`, except the hot ones.
+    pub fn enable_domain(&mut self, domain: &str) -> Result<(), Error> {
+        public(self.session.attacher().change_selection(|it| it.set_domain(domain, true)))
+    }
+
+    /// Removes the probes of a domain.
+    pub fn disable_domain(&mut self, domain: &str) -> Result<(), Error> {
+        public(self.session.attacher().change_selection(|it| it.set_domain(domain, false)))
+    }
+
+    /// Probes the APIs that match a name or a glob. Every call after this returns is seen.
+    pub fn enable_api(&mut self, pattern: &str) -> Result<(), Error> {
+        public(self.session.attacher().change_selection(|it| it.set_pattern(pattern, true)))
+    }
+
+    /// Removes the probes of the APIs that match. No call after this returns is seen.
+    pub fn disable_api(&mut self, pattern: &str) -> Result<(), Error> {
+        public(self.session.attacher().change_selection(|it| it.set_pattern(pattern, false)))
+    }
+
+    /// Sets the callback for both ends of every enabled call. The [`Call`] is the record's own.
+    pub fn on_call(&mut self, callback: impl FnMut(Site, &Record, &Call) + 'static) {
+        self.analysis.sink.callback = Some(Box::new(callback));
+    }
+
+    /// Keeps records of this [`kind`](Activity::kind) from now on. They come from enabled APIs.
+    pub fn enable_activity(&mut self, kind: &str) -> Result<(), Error> {
+        self.disable_activity(kind)?;
+        self.analysis.sink.kinds.extend(Activity::KINDS.into_iter().filter(|it| *it == kind));
+        Ok(())
+    }
+
+    /// Keeps no more records of this kind.
+    pub fn disable_activity(&mut self, kind: &str) -> Result<(), Error> {
+        if !Activity::KINDS.contains(&kind) {
+            return public(Err(anyhow!(
+                "there is no activity `{kind}`; choose from {}",
+                Activity::KINDS.join(", ")
+            )));
+        }
+        self.analysis.sink.kinds.retain(|it| *it != kind);
+        Ok(())
+    }
+
+    /// Waits up to `timeout` and delivers what has come. False once all processes have ended and
+    /// every record has been taken.
+    pub fn poll(&mut self, timeout: Duration) -> Result<bool, Error> {
+        if self.session.has_ended() {
+            return self.flush().map(|()| !self.analysis.sink.queue.is_empty());
+        }
+        public(self.session.pump(timeout, &mut self.analysis)).map(|()| true)
+    }
+
+    /// Delivers everything that has happened so far, also work still waiting for a profiler's times.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        public(self.session.catch_up(&mut self.analysis))?;
+        self.analysis.flush();
+        Ok(())
+    }
+
+    /// Takes the records that have been delivered, oldest first.
+    pub fn records(&mut self) -> impl Iterator<Item = Record> + '_ {
+        self.analysis.sink.queue.drain(..)
+    }
+
+    /// Events and records lost to a full buffer, as of the last flush or the last second.
+    pub fn dropped(&self) -> u64 {
+        self.analysis.lost_events() + self.analysis.sink.dropped
+    }
+
+    /// Removes every probe, and gives the last records.
+    pub fn unsubscribe(mut self) -> Result<Vec<Record>, Error> {
+        public(self.session.finish(&mut self.analysis))?;
+        self.analysis.finish();
+        Ok(self.records().collect())
+    }
+}
+
+/// The time now, on the clock of the records.
+pub fn timestamp_ns() -> u64 {
+    crate::sys::clock::now_ns()
+}
+
+/// Gives each record of a recording to `each`, and returns a sentence for each gap in it.
+pub fn read_recording(
+    path: impl AsRef<Path>,
+    each: impl FnMut(Record),
+) -> Result<Vec<String>, Error> {
+    struct Each<F>(F);
+    impl<F: FnMut(Record)> Sink for Each<F> {
+        fn record(&mut self, record: Record) {
+            self.0(record);
+        }
+    }
+    let mut analysis = Analysis::new(Each(each));
+    public(crate::recording::read(path.as_ref(), &mut analysis))?;
+    analysis.finish();
+    Ok(analysis.summary().coverage.notes)
+}

@@ -1,0 +1,228 @@
+//! The summary, as `--json` prints it. docs/formats.md describes the fields.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::event::{Library, Meta, ProcessId};
+use crate::record::{Direction, Handle, MemoryKind};
+
+/// A row of any table, with the process that it is about.
+#[derive(Serialize, Clone)]
+pub struct Of<T> {
+    pub pid: u32,
+    #[serde(skip)]
+    pub process: ProcessId,
+    #[serde(flatten)]
+    pub row: T,
+}
+
+#[derive(Serialize, Default)]
+pub struct Summary {
+    pub schema: u32,
+    pub meta: SummaryMeta,
+    pub processes: Vec<Of<ProcessRow>>,
+    pub apis: Vec<Of<ApiRow>>,
+    pub memory: Vec<Of<MemoryRow>>,
+    pub copies: Vec<Of<CopyRow>>,
+    pub kernels: Vec<Of<KernelRow>>,
+    pub collectives: Vec<Of<CollectiveRow>>,
+    pub resources: Vec<Of<ResourceRow>>,
+    pub graphs: Vec<Of<GraphRow>>,
+    pub heaps: Vec<Of<HeapRow>>,
+    pub profilers: Vec<Of<ProfilerRow>>,
+    pub in_flight: Vec<Of<InFlightRow>>,
+    pub coverage: Coverage,
+}
+
+impl Summary {
+    /// Adds another recording's tables. The `meta` stays that of the first.
+    pub fn append(&mut self, other: Self) {
+        let offset = self.processes.iter().map(|it| it.process).max().unwrap_or(0);
+        macro_rules! tables {
+            ($($table:ident),*) => {$(
+                let renumber = |row: Of<_>| Of { process: row.process.wrapping_add(offset), ..row };
+                self.$table.extend(other.$table.into_iter().map(renumber));
+            )*};
+        }
+        tables!(
+            processes,
+            apis,
+            memory,
+            copies,
+            kernels,
+            collectives,
+            resources,
+            graphs,
+            heaps,
+            profilers,
+            in_flight
+        );
+        self.meta.device_times |= other.meta.device_times;
+        let (ours, theirs) = (&mut self.coverage, other.coverage);
+        macro_rules! sums {
+            ($($count:ident),*) => {$( ours.$count = ours.$count.saturating_add(theirs.$count); )*};
+        }
+        sums!(
+            lost_events,
+            unpaired_calls,
+            evictions,
+            refused_sites,
+            blind_intervals,
+            damaged_chunks
+        );
+        ours.complete &= theirs.complete;
+        ours.notes.extend(theirs.notes);
+    }
+}
+
+#[derive(Serialize, Default)]
+pub struct SummaryMeta {
+    #[serde(flatten)]
+    pub trace: Meta,
+    pub duration_ns: u64,
+    pub device_times: bool,
+}
+
+#[derive(Serialize)]
+pub struct ProcessRow {
+    pub command: String,
+    pub container_pid: Option<u32>,
+    pub rank: Option<u32>,
+    pub rank_source: Option<&'static str>,
+    pub attached_late: bool,
+    pub returns: &'static str,
+    pub probed_functions: usize,
+    pub vendors: Vec<String>,
+    pub libraries: Vec<Library>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct ApiRow {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    pub kind: &'static str,
+    pub calls: u64,
+    pub errors: u64,
+    pub unpaired: u64,
+    pub error_counts: BTreeMap<Arc<str>, u64>,
+    pub total_ns: Option<u64>,
+    pub min_ns: Option<u64>,
+    pub p50_ns: Option<u64>,
+    pub p90_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub max_ns: Option<u64>,
+    pub histogram: Vec<Bucket>,
+}
+
+#[derive(Serialize, Clone, Copy)]
+pub struct Bucket {
+    pub low_ns: u64,
+    pub high_ns: u64,
+    pub count: u64,
+}
+
+#[derive(Serialize)]
+pub struct MemoryRow {
+    pub device: Option<u32>,
+    pub device_source: Option<&'static str>,
+    pub kind: MemoryKind,
+    pub live_bytes: Option<u64>,
+    pub peak_bytes: Option<u64>,
+    pub allocations: u64,
+    pub frees: u64,
+    pub unknown_frees: u64,
+}
+
+#[derive(Serialize, Clone)]
+pub struct CopyRow {
+    pub direction: Direction,
+    pub count: u64,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct KernelRow {
+    pub name: Arc<str>,
+    pub launches: u64,
+    pub device_ns: Option<u64>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct CollectiveRow {
+    pub name: Arc<str>,
+    pub communicator: Option<Handle>,
+    pub communicator_id: Option<Handle>,
+    pub rank: Option<u32>,
+    pub rank_source: Option<&'static str>,
+    pub ranks: Option<u32>,
+    pub sequence_from: &'static str,
+    pub last_sequence: u64,
+    pub calls: u64,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Serialize, Clone, Default)]
+pub struct ResourceRow {
+    pub kind: String,
+    pub created: u64,
+    pub destroyed: u64,
+    pub live: u64,
+    pub peak: u64,
+}
+
+#[derive(Serialize, Clone)]
+pub struct GraphRow {
+    pub graph: Handle,
+    pub captured_launches: Option<u64>,
+    pub replays: u64,
+}
+
+#[derive(Serialize, Clone, Default)]
+pub struct HeapRow {
+    pub entity: Option<Handle>,
+    pub rank: Option<u32>,
+    pub state: &'static str,
+    pub size_bytes: Option<u64>,
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    pub registered_bytes: u64,
+    pub allocations: u64,
+    pub frees: u64,
+    pub exports: u64,
+    pub imports: u64,
+}
+
+#[derive(Serialize, Clone, Default)]
+pub struct ProfilerRow {
+    pub name: &'static str,
+    pub client: Option<Arc<str>>,
+    pub subscribed: bool,
+    pub activities: Vec<String>,
+    pub records: u64,
+    pub joined: u64,
+    pub unjoined: u64,
+    pub implausible: u64,
+    pub dropped: Option<u64>,
+    pub clock: Option<&'static str>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct InFlightRow {
+    pub tid: u32,
+    pub name: Arc<str>,
+    pub start_ns: u64,
+}
+
+#[derive(Serialize, Default, Clone)]
+pub struct Coverage {
+    pub complete: bool,
+    pub lost_events: u64,
+    pub unpaired_calls: u64,
+    pub evictions: u64,
+    pub refused_sites: u64,
+    pub blind_intervals: u64,
+    pub damaged_chunks: u64,
+    pub notes: Vec<String>,
+}

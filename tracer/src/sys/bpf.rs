@@ -1,0 +1,173 @@
+//! The parts of `bpf(2)` that aya lacks: uprobe_multi, and batch reads.
+
+use std::ffi::CStr;
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use aya::maps::MapData;
+use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type};
+
+use super::{checked, new_fd};
+
+const ATTACH_UPROBE_MULTI: u32 = 48;
+
+fn attributes() -> bpf_attr {
+    // SAFETY: the union holds only integers.
+    unsafe { std::mem::zeroed() }
+}
+
+/// # Safety
+/// Every pointer in `attributes` must be valid for what the command does with it.
+unsafe fn bpf(command: bpf_cmd, attributes: &mut bpf_attr) -> i64 {
+    // SAFETY: passed on to the caller.
+    unsafe { libc::syscall(libc::SYS_bpf, command, attributes, size_of::<bpf_attr>()) }
+}
+
+/// `log` takes the end of the verifier's reasons, if it is not empty.
+pub fn load_program(
+    name: &str,
+    code: &[bpf_insn],
+    license: &CStr,
+    for_multi: bool,
+    log: &mut [u8],
+) -> io::Result<OwnedFd> {
+    let mut attributes = attributes();
+    // SAFETY: the fields are integers, and each pointer is to a slice of the length given with it.
+    unsafe {
+        let load = &mut attributes.__bindgen_anon_3;
+        load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
+        (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
+        load.license = license.as_ptr() as u64;
+        load.expected_attach_type = if for_multi { ATTACH_UPROBE_MULTI } else { 0 };
+        for (place, byte) in load.prog_name.iter_mut().zip(name.bytes().take(15)) {
+            *place = byte as _;
+        }
+        if !log.is_empty() {
+            (load.log_level, load.log_buf, load.log_size) =
+                (1, log.as_mut_ptr() as u64, log.len() as u32);
+        }
+        new_fd(bpf(bpf_cmd::BPF_PROG_LOAD, &mut attributes))
+    }
+}
+
+pub fn link_uprobe_multi(
+    program: BorrowedFd,
+    path: &CStr,
+    offsets: &[u64],
+    pid: u32,
+    on_return: bool,
+) -> io::Result<OwnedFd> {
+    let mut attributes = attributes();
+    // SAFETY: as above.
+    unsafe {
+        let link = &mut attributes.link_create;
+        link.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        link.attach_type = ATTACH_UPROBE_MULTI;
+        let multi = &mut link.__bindgen_anon_3.uprobe_multi;
+        (multi.path, multi.pid, multi.flags) = (path.as_ptr() as u64, pid, on_return.into());
+        (multi.offsets, multi.cnt) = (offsets.as_ptr() as u64, offsets.len() as u32);
+        new_fd(bpf(bpf_cmd::BPF_LINK_CREATE, &mut attributes))
+    }
+}
+
+/// # Safety
+/// The type must have no padding and be valid for any bytes.
+pub unsafe trait Plain: Copy + Default {}
+
+macro_rules! plain {
+    ($($type:ty),*) => {$(
+        // SAFETY: integers, and the shared structs, which promise this.
+        unsafe impl Plain for $type {}
+    )*};
+}
+use npu_trace_common::{InProcess, Namespace, Octave, Plan, Site};
+plain!((), u32, u64, InProcess, Namespace, Octave, Plan, Site);
+
+/// A map that several threads can use, whose values may be read only in part.
+pub struct Map<K, V> {
+    data: MapData,
+    value_bytes: usize,
+    types: PhantomData<(K, V)>,
+}
+
+impl<K: Plain, V: Plain> Map<K, V> {
+    pub fn new(data: MapData, key_bytes: usize, value_bytes: usize) -> Self {
+        assert!(key_bytes == size_of::<K>() && value_bytes >= size_of::<V>());
+        Self { data, value_bytes, types: PhantomData }
+    }
+
+    pub fn into_data(self) -> MapData {
+        self.data
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.data.fd().as_fd()
+    }
+
+    /// `value` is null, or as large as the command needs.
+    fn element(&self, command: bpf_cmd, key: Option<&K>, value: *const u8) -> io::Result<()> {
+        let mut attributes = attributes();
+        // SAFETY: the key has the map's key size, and each caller below sizes `value`.
+        unsafe {
+            let element = &mut attributes.__bindgen_anon_2;
+            element.map_fd = self.fd().as_raw_fd() as u32;
+            element.key = key.map_or(0, |key| key as *const K as u64);
+            element.__bindgen_anon_1.value = value as u64;
+            checked(bpf(command, &mut attributes)).map(drop)
+        }
+    }
+
+    pub fn insert(&self, key: K, value: V) -> io::Result<()> {
+        assert_eq!(self.value_bytes, size_of::<V>());
+        self.element(bpf_cmd::BPF_MAP_UPDATE_ELEM, Some(&key), (&raw const value).cast())
+    }
+
+    /// Fills a map of global data, and lets the verifier take it as constant.
+    pub fn set_constants(&self, bytes: &[u8]) -> io::Result<()> {
+        assert_eq!(self.value_bytes, bytes.len());
+        self.element(bpf_cmd::BPF_MAP_UPDATE_ELEM, Some(&K::default()), bytes.as_ptr())?;
+        self.element(bpf_cmd::BPF_MAP_FREEZE, None, std::ptr::null())
+    }
+
+    pub fn remove(&self, key: K) {
+        let _ = self.element(bpf_cmd::BPF_MAP_DELETE_ELEM, Some(&key), std::ptr::null());
+    }
+
+    /// Visits the entries of a hash map, with the start of each value.
+    pub fn for_each(&self, mut visit: impl FnMut(K, V)) {
+        const BATCH: usize = 512;
+        let mut keys = vec![K::default(); BATCH];
+        let mut values = vec![0u8; BATCH * self.value_bytes];
+        let (mut position, mut is_first) = (0u64, true);
+        loop {
+            let mut attributes = attributes();
+            // SAFETY: both buffers have room for `BATCH` entries, and a position is one integer.
+            let (result, count) = unsafe {
+                let batch = &mut attributes.batch;
+                batch.map_fd = self.fd().as_raw_fd() as u32;
+                batch.out_batch = &raw mut position as u64;
+                batch.in_batch = if is_first { 0 } else { batch.out_batch };
+                (batch.keys, batch.values) = (keys.as_mut_ptr() as u64, values.as_mut_ptr() as u64);
+                batch.count = BATCH as u32;
+                (
+                    checked(bpf(bpf_cmd::BPF_MAP_LOOKUP_BATCH, &mut attributes)),
+                    attributes.batch.count,
+                )
+            };
+            if result.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
+                return;
+            }
+            for (key, value) in
+                keys.iter().zip(values.chunks(self.value_bytes)).take(count as usize)
+            {
+                // SAFETY: the chunk is at least as large as `V`, which is valid for any bytes.
+                visit(*key, unsafe { value.as_ptr().cast::<V>().read_unaligned() });
+            }
+            if result.is_err() {
+                return;
+            }
+            is_first = false;
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Other processes, and this one's limits.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use super::{checked, new_fd};
+
+/// Becomes readable when the whole process has ended.
+pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes no pointers and returns a new descriptor.
+    unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+}
+
+pub fn signal(pid: u32, signal: i32) {
+    // SAFETY: `kill` takes no pointers.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+pub fn ignores(signal: i32) -> bool {
+    // SAFETY: the struct is plain data, and a null action only asks.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// True for a vfork child and its parent.
+pub fn share_memory(one: u32, other: u32) -> bool {
+    const KCMP_VM: i32 = 1;
+    // SAFETY: this comparison takes no pointers.
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0 }
+}
+
+/// Reads as much of the buffer as is mapped, and gives that length.
+pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as _, iov_len: buffer.len() };
+    // SAFETY: `local` describes our buffer, and the kernel checks `remote`.
+    let length = unsafe { libc::process_vm_readv(tid as i32, &local, 1, &remote, 1, 0) };
+    checked(length as i64).map(|length| length as usize)
+}
+
+/// Old kernels charge maps to locked memory, and each probed file and process takes descriptors.
+pub fn raise_limits() {
+    for resource in [libc::RLIMIT_MEMLOCK, libc::RLIMIT_NOFILE] {
+        let mut limit =
+            libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: `limit` is a valid struct for each of these calls.
+        unsafe {
+            if libc::setrlimit(resource, &limit) != 0 && libc::getrlimit(resource, &mut limit) == 0
+            {
+                limit.rlim_cur = limit.rlim_max;
+                libc::setrlimit(resource, &limit);
+            }
+        }
+    }
+}
+
+/// The reader must keep up with many busy threads. Without the privilege it just stays as it is.
+pub fn raise_thread_priority() {
+    // SAFETY: the call takes no pointers; on Linux it changes only this thread.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -10) };
+}
+
+pub fn effective_user() -> u32 {
+    // SAFETY: the call takes no arguments.
+    unsafe { libc::geteuid() }
+}
+
+/// The host's name and the kernel's release.
+pub fn uname() -> (String, String) {
+    // SAFETY: the struct is plain bytes, and the kernel ends each field with a NUL.
+    unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        let text =
+            |field: &[libc::c_char]| CStr::from_ptr(field.as_ptr()).to_string_lossy().into_owned();
+        (text(&names.nodename), text(&names.release))
+    }
+}
