@@ -21,14 +21,15 @@ fn edges(records: &[Value]) -> Vec<String> {
 }
 
 #[test]
-fn ranges_pair_by_id_and_nest_when_all_ids_are_the_same() {
+fn ranges_pair_by_id_and_by_thread_when_all_ids_are_the_same() {
     let nested = ["+step", "+forward", "loss \"é\"", "-forward", "reduced", "-step"];
+    let threads = ["+ours", "+theirs", "-ours", "-theirs"];
     let same_ids = trace(ascend("markers").env_remove("MSTX_INJECTION_PATH"), &[]);
-    assert_eq!(edges(&same_ids.records()), nested);
+    assert_eq!(edges(&same_ids.records()), [&nested[..], &threads].concat());
 
     let overlapping = ["+first", "+second", "-first", "-second"];
     let unique_ids = trace(ascend("markers").env("MSTX_INJECTION_PATH", "a tool"), &[]);
-    assert_eq!(edges(&unique_ids.records()), [&nested[..], &overlapping].concat());
+    assert_eq!(edges(&unique_ids.records()), [&nested[..], &threads, &overlapping].concat());
 }
 
 fn span(record: &Value, start: &str, end: &str) -> u64 {

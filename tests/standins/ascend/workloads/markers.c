@@ -1,12 +1,12 @@
-// mstx marks and ranges. When ids are unique, one range also ends on another thread.
+// mstx marks and ranges: nested, on two threads and, when ids are unique, overlapping on one.
 #include <pthread.h>
 
 #include "../mstx.h"
 #include "check.h"
 #include "workload.h"
 
-static void *end_range(void *range) {
-    mstxRangeEnd(*(uint64_t *)range);
+static void *start_range(void *range) {
+    *(uint64_t *)range = mstxRangeStartA("theirs", NULL);
     return NULL;
 }
 
@@ -20,11 +20,16 @@ int main(void) {
     mstxDomainMarkA(domain, "reduced", NULL);
     mstxRangeEnd(step);
     mstxDomainDestroy(domain);
-    if (step == forward) return 0;
+
+    uint64_t ours = mstxRangeStartA("ours", NULL), theirs;
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, start_range, &theirs));
+    OK(pthread_join(thread, NULL));
+    mstxRangeEnd(ours);
+    mstxRangeEnd(theirs);
+    if (ours == theirs) return 0;
 
     uint64_t first = mstxRangeStartA("first", NULL), second = mstxRangeStartA("second", NULL);
-    pthread_t thread;
-    OK(pthread_create(&thread, NULL, end_range, &first));
-    OK(pthread_join(thread, NULL));
+    mstxRangeEnd(first);
     mstxRangeEnd(second);
 }
