@@ -46,12 +46,13 @@ def graph(x: torch.Tensor) -> list[str]:
     return ["aclnnAdd", "aclnnRelu"]
 
 
-def exhaust_memory(size: int) -> int:
+def exhaust_memory(segment: int) -> int:
     try:
-        torch.empty(size, dtype=torch.uint8, device="npu")
+        # PyTorch pads a request, and then rounds it up to 2 MiB.
+        torch.empty(segment - 4096, dtype=torch.uint8, device="npu")
     except RuntimeError as error:
         assert "out of memory" in str(error)
-        return size
+        return segment
     raise AssertionError("the allocation succeeded")
 
 
@@ -68,7 +69,7 @@ def main() -> None:
         "executed": executed,
     }
     torch.npu.synchronize()
-    print(json.dumps(figures | {"reserved": torch.npu.memory_reserved()}), flush=True)
+    print(json.dumps(figures | {"peak_bytes": torch.npu.max_memory_reserved()}), flush=True)
 
 
 main()

@@ -49,8 +49,7 @@ mod host {
             assert_has(call, json!({"name": "aclrtMallocAlign32", "result": 207001, "args": args}));
         }
         let memory = row(summary, "memory", json!({"kind": "device", "device": 1}));
-        assert!(number(&memory["peak_bytes"]) >= number(&told["reserved"]), "{memory}");
-        assert!(number(&memory["peak_bytes"]) < number(&told["refused_bytes"]), "{memory}");
+        assert_eq!(memory["peak_bytes"], told["peak_bytes"]);
     }
 
     #[test]
