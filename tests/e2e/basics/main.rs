@@ -1,0 +1,13 @@
+//! The whole path, from a command line to a summary, over the stand-in ACL runtime.
+
+mod calls;
+mod errors;
+mod following;
+mod full;
+mod host;
+mod memory;
+mod options;
+mod recording;
+mod screen;
+mod sites;
+mod support;
