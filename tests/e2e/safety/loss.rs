@@ -50,3 +50,30 @@ fn an_overflowing_ring_leaves_totals_exact_and_calls_no_lost_free_a_leak() {
     );
     assert!(calls_of(&records, DEVICE).iter().filter(|call| call["end_ns"].is_u64()).count() == 5);
 }
+
+mod host {
+    use crate::support::*;
+
+    #[test]
+    fn a_full_table_of_kernel_names_counts_what_it_turns_away() {
+        let trace = trace(linked("crowd").args(["names", "70000"]), &["--ring-size", "64M"]);
+        let summary = &trace.summary;
+        assert_exact(summary, &trace.answers);
+        let kernels = rows(summary, "kernels", json!({}));
+        let launches: u64 = kernels.iter().map(|kernel| number(&kernel["launches"])).sum();
+        assert!(kernels.len() < 70000);
+        assert_eq!(launches + number(&summary["coverage"]["evictions"]), 70000);
+        assert_eq!(summary["coverage"]["complete"], false);
+    }
+
+    #[test]
+    fn a_full_table_of_threads_costs_durations_and_no_counts() {
+        let trace = trace(linked("crowd").args(["threads", "8500"]), &[]);
+        let summary = &trace.summary;
+        assert_counted(summary, &trace.answers);
+        let untimed = 8500 - durations(row(summary, "apis", json!({"name": STREAM})));
+        assert!(untimed > 0);
+        assert_eq!(summary["coverage"]["evictions"], untimed, "{}", summary["coverage"]);
+        assert_eq!(summary["coverage"]["complete"], false);
+    }
+}

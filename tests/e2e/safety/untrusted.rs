@@ -167,3 +167,23 @@ fn another_users_symlink_in_an_output_path_is_refused() {
     let written = String::from_utf8(read(scene.path("precious/new")).unwrap()).unwrap();
     assert_eq!(calls_of(&objects(&written), STREAM).len(), 4);
 }
+
+mod host {
+    use crate::support::*;
+
+    fn crc32(bytes: &[u8]) -> u32 {
+        let shift = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
+        !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), shift))
+    }
+
+    #[test]
+    fn a_chunk_that_claims_more_than_the_limit_is_refused() {
+        let header = [*b"\xffCHK", ((64u32 << 20) + 1).to_le_bytes(), [0; 4]].concat();
+        let file = [&b"NPUTRACE\x01\0\0\0"[..], &header, &crc32(&header).to_le_bytes()].concat();
+        let folder = tempdir().unwrap();
+        let path = folder.path().join("huge.npt");
+        std::fs::write(&path, file).unwrap();
+        let error = refusal(npu_trace().arg("report").arg(&path));
+        assert!(error.contains("64 mib"), "{error}");
+    }
+}

@@ -1,6 +1,6 @@
 SAFETY := $(OUT)/safety
 SAFETY_ALL := $(addprefix $(SAFETY)/,libruntime.so libshifted.so libawkward.so libwide.so \
-	actor builtin busy hostile pairing unwinder)
+	actor builtin busy crowd hostile pairing unwinder)
 ALL += $(SAFETY_ALL)
 # Exceptions pass through these functions.
 SAFETY_LIBRARY := $(CFLAGS) -shared -fexceptions
@@ -25,7 +25,7 @@ $(SAFETY)/actor: safety/actor.c safety/isolation.c safety/actor.h
 $(SAFETY)/builtin: safety/builtin.c safety/runtime.c
 	$(CC) $(CFLAGS) -static -no-pie -o $@ $(filter %.c,$^)
 
-$(addprefix $(SAFETY)/,busy hostile pairing): $(SAFETY)/%: safety/%.c $(SAFETY)/libruntime.so
+$(addprefix $(SAFETY)/,busy crowd hostile pairing): $(SAFETY)/%: safety/%.c $(SAFETY)/libruntime.so
 	$(CC) $(CFLAGS) -o $@ $< $(SAFETY_LINK)
 
 $(SAFETY)/unwinder: safety/unwinder.cpp $(SAFETY)/libruntime.so

@@ -38,7 +38,8 @@ API aclrtLaunchCallback(inside_fn callback, void *user_data, int block_type, voi
 }
 
 API aclrtMalloc(void **address, uint64_t bytes, int policy) {
-    *address = (void *)__atomic_fetch_add(&next_address, bytes, __ATOMIC_RELAXED);
+    *address = (void *)next_address;
+    next_address += bytes;
     return 0;
 }
 
