@@ -11,10 +11,13 @@ static const char *driver_error(CUresult result) {
     return name;
 }
 
-#define DRIVER(...) EXPECT("error", "'name':'%s'", driver_error(CALL(__VA_ARGS__)))
-#define RUNTIME(...) EXPECT("error", "'name':'%s'", cudaGetErrorName(CALL(__VA_ARGS__)))
+static void expect_error(const char *name) { EXPECT("error", "'name':'%s'", name); }
 
-static void *const stream = (void *)0x5700, *const function = (void *)0xf000;
+#define DRIVER(...) expect_error(driver_error(CALL(__VA_ARGS__)))
+#define RUNTIME(...) expect_error(cudaGetErrorName(CALL(__VA_ARGS__)))
+
+// The driver follows a stream's pointer before it looks for a device, so the stream is a real one.
+static void *const stream = CU_STREAM_PER_THREAD, *const function = (void *)0xf000;
 
 static void call_the_driver(void) {
     CUdeviceptr address;
@@ -24,20 +27,20 @@ static void call_the_driver(void) {
     CUmemAllocationProp properties = {.location = {CU_MEM_LOCATION_TYPE_DEVICE, 3}};
     DRIVER(cuMemCreate, (&handle, 4096, &properties, 0), "'location':'device','device':3");
     DRIVER(cuMemcpyHtoDAsync_v2, (0xd000, (void *)0xa000, 33, stream),
-           "'dst':'0xd000','src':'0xa000','bytes':33,'stream':'0x5700'");
+           "'dst':'0xd000','src':'0xa000','bytes':33,'stream':'0x2'");
     CUDA_MEMCPY3D box = {.srcMemoryType = CU_MEMORYTYPE_ARRAY, .dstMemoryType = CU_MEMORYTYPE_HOST,
                          .WidthInBytes = 5, .Height = 6, .Depth = 7};
     DRIVER(cuMemcpy3D_v2, (&box), "'src_type':'array','dst_type':'host','width':5,'depth':7");
     DRIVER(cuMemsetD16Async, (0xd000, 0x8001, 9, stream), "'value':32769,'width':9");
     DRIVER(cuLaunchKernel, (function, 1, 2, 3, 4, 5, 6, 700, stream, NULL, (void **)0xe0),
            "'function':'0xf000','grid_x':1,'grid_y':2,'grid_z':3,'block_x':4,'block_y':5,"
-           "'block_z':6,'shared_bytes':700,'stream':'0x5700','arguments':'0x0','extra':'0xe0'");
+           "'block_z':6,'shared_bytes':700,'stream':'0x2','arguments':'0x0','extra':'0xe0'");
     CUlaunchConfig config = {.gridDimX = 8, 9, 10, .blockDimX = 11, 12, 13, .sharedMemBytes = 14,
                              .hStream = stream};
     DRIVER(cuLaunchKernelEx, (&config, function, NULL, NULL),
-           "'grid':[8,9,10],'block':[11,12,13],'shared_bytes':14,'stream':'0x5700'");
+           "'grid':[8,9,10],'block':[11,12,13],'shared_bytes':14,'stream':'0x2'");
     DRIVER(cuLaunchHostFunc, (stream, function, NULL), "'callback':'0xf000'");
-    DRIVER(cuStreamSynchronize, (stream), "'stream':'0x5700'");
+    DRIVER(cuStreamSynchronize, (stream), "'stream':'0x2'");
 }
 
 static void call_the_runtime(void) {
@@ -46,15 +49,15 @@ static void call_the_runtime(void) {
     RUNTIME(cudaMalloc, (&address, 12345), "'address':null,'bytes':12345");
     RUNTIME(cudaMemcpy2DAsync, (NULL, 1, NULL, 2, 3, 4, cudaMemcpyDeviceToHost, stream),
             "'dst_pitch':1,'src_pitch':2,'width':3,'height':4,'direction':'device_to_host',"
-            "'stream':'0x5700'");
+            "'stream':'0x2'");
     RUNTIME(cudaMemsetAsync, ((void *)0xd000, -1, 80, stream), "'value':-1,'bytes':80");
     RUNTIME(cudaLaunchKernel, (function, (dim3){70000, 2, 3}, (dim3){4, 5, 6}, NULL, 700, stream),
             "'function':'0xf000','grid':[70000,2,3],'block':[4,5,6],'arguments':'0x0',"
-            "'shared_bytes':700,'stream':'0x5700'");
+            "'shared_bytes':700,'stream':'0x2'");
     cudaLaunchConfig_t config = {.gridDim = {8, 9, 10}, .blockDim = {11, 12, 13},
                                  .dynamicSmemBytes = 14, .stream = stream};
     RUNTIME(cudaLaunchKernelExC, (&config, function, NULL),
-            "'grid':[8,9,10],'block':[11,12,13],'shared_bytes':14,'stream':'0x5700'");
+            "'grid':[8,9,10],'block':[11,12,13],'shared_bytes':14,'stream':'0x2'");
     RUNTIME(cudaDeviceSynchronize, (), "");
 }
 

@@ -1,6 +1,8 @@
 //! The records that the target's own profiler walks, here through a stand-in CUPTI.
 
-use npu_trace_tests::{Trace, Value, json, npu_trace, number, of_type, row, text, trace};
+use std::process::Command;
+
+use npu_trace_tests::{Child, Trace, Tracer, Value, json, npu_trace, number, of_type, row, text};
 
 use crate::support::{
     answer, assert_activity, assert_contains, assert_each_contains, call_with_id, named, outermost,
@@ -37,12 +39,23 @@ fn assert_joined(records: &[Value], answers: &[Value]) {
             assert_converted(answers, &source["fields"]["end"], &activity["device_end_ns"]);
         }
     }
-    assert_activity(records, answers, &["marker"]);
-    let range = of_type(records, "marker")[0];
-    let markers = harvested.iter().filter(|record| record["kind"] == "marker");
-    for (marker, edge) in markers.zip(["start_ns", "end_ns"]) {
-        assert_converted(answers, &marker["fields"]["timestamp"], &range[edge]);
+}
+
+/// The tracer is stopped while the workload runs. That is the worst case for the ring, and it makes
+/// the walk one burst however the two are scheduled.
+pub fn trace_in_one_burst(workload: &mut Command) -> Trace {
+    let mut target = Child::ready(workload);
+    let tracer = Tracer::attach(target.pid(), &[]);
+    tracer.child.signal(libc::SIGSTOP);
+    target.go();
+    let mut answers = vec![target.answer()];
+    while answers.last().is_some_and(|answer| answer["type"] != "end") {
+        answers.push(target.answer());
     }
+    tracer.child.signal(libc::SIGCONT);
+    let mut trace = tracer.stop();
+    trace.answers = answers;
+    trace
 }
 
 /// Everything that holds for the `profiled` workload, whichever CUPTI it ran on.
@@ -52,6 +65,9 @@ pub fn assert_harvest(trace: &Trace, clock: &str) {
     assert_each_contains(&found, &wanted);
     for (found, wanted) in found.iter().zip(&wanted) {
         assert_eq!(found["fields"], wanted["fields"]);
+        if let Some(timestamp) = wanted["fields"].get("timestamp") {
+            assert_converted(answers, timestamp, &found["start_ns"]);
+        }
     }
     assert_joined(&records, answers);
 
@@ -62,7 +78,7 @@ pub fn assert_harvest(trace: &Trace, clock: &str) {
     assert_each_contains(&control, &of_type(answers, "call"));
 
     let end = answer(answers, "end");
-    let totals = json!({"clock": clock, "records": end["walked"], "implausible": 1});
+    let totals = json!({"clock": clock, "records": end["walked"]});
     assert_contains(row(summary, "profilers", json!({"name": "CUPTI"})), &totals);
     assert_eq!(summary["meta"]["device_times"], true);
     for (name, launches) in [("scale(float*, int)", 2), ("gemm()", 1), ("in_graph", 2)] {
@@ -82,12 +98,12 @@ pub fn assert_harvest(trace: &Trace, clock: &str) {
 
 #[test]
 fn smoke_records_in_ticks_are_harvested_once_and_joined_exactly() {
-    let trace = trace(over_standins("profiled").args(["ticks", "v2"]), &[]);
+    let trace = trace_in_one_burst(over_standins("profiled").args(["ticks", "v2"]));
     assert_harvest(&trace, "ticks");
     let end = answer(&trace.answers, "end");
     let profiler = json!({
         "client": "profiled", "activities": ["concurrent_kernel", "memcpy"],
-        "dropped": end["dropped"], "joined": 8, "unjoined": 1,
+        "dropped": end["dropped"], "joined": 9, "unjoined": 1, "implausible": 1,
     });
     assert_contains(row(&trace.summary, "profilers", json!({})), &profiler);
     // The last step finds the end of the buffer, which is no error.
@@ -104,7 +120,7 @@ fn smoke_records_in_ticks_are_harvested_once_and_joined_exactly() {
 
 #[test]
 fn without_api_records_the_join_is_inferred() {
-    let trace = trace(over_standins("profiled").arg("no-api"), &[]);
+    let trace = trace_in_one_burst(over_standins("profiled").arg("no-api"));
     assert_harvest(&trace, "realtime");
-    row(&trace.summary, "profilers", json!({"joined": 6, "unjoined": 3}));
+    row(&trace.summary, "profilers", json!({"joined": 6, "unjoined": 4, "implausible": 0}));
 }

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use npu_trace_tests::{Child, TempDir, Tracer, json, of_type, row, rows, standin, tempdir};
-use npu_trace_tests::{text, trace};
+use npu_trace_tests::{TempDir, json, of_type, row, rows, standin, tempdir, text, trace};
 
 use super::{MAJOR_VERSIONS, driver, headers, library, source};
-use crate::profiler::assert_harvest;
-use crate::support::{assert_contains, assert_each_contains, named, outermost};
+use crate::profiler::{assert_harvest, trace_in_one_burst};
+use crate::support::{answer, assert_contains, assert_each_contains, named, outermost};
 
 struct Program {
     folder: TempDir,
@@ -19,13 +18,14 @@ impl Program {
     fn build(major: u32, file: &str, linked: &[PathBuf]) -> Self {
         let folder = tempdir().unwrap();
         let mut gcc = Command::new("gcc");
-        gcc.arg("-I").arg(headers(major)).arg(source(file)).args(linked);
+        gcc.args(["-Wl,--no-as-needed", "-I"]).arg(headers(major)).arg(source(file)).args(linked);
         text(gcc.args(["-pthread", "-ldl", "-lrt", "-o"]).arg(folder.path().join("program")));
         Self { folder, major }
     }
 
     fn profiled(major: u32) -> Self {
-        let linked = [standin("nvidia/builtin.o"), library(major, "libcupti.so")];
+        // CUPTI would load the real driver anyway, and a load after the attach is a blind interval.
+        let linked = [standin("nvidia/builtin.o"), library(major, "libcupti.so"), driver()];
         Self::build(major, "standins/nvidia/workloads/profiled.c", &linked)
     }
 
@@ -68,7 +68,7 @@ fn records_from_the_real_headers_come_out_field_for_field() {
         let program = Program::profiled(major);
         for clock in ["realtime", "ticks"] {
             println!("CUPTI {major}, {clock}");
-            assert_harvest(&trace(program.command().arg(clock), &[]), clock);
+            assert_harvest(&trace_in_one_burst(program.command().arg(clock)), clock);
         }
     }
 }
@@ -76,15 +76,9 @@ fn records_from_the_real_headers_come_out_field_for_field() {
 #[test]
 fn a_burst_of_100_000_records_loses_none() {
     let program = Program::profiled(12);
-    let mut target = Child::ready(program.command().arg("burst"));
-    let tracer = Tracer::attach(target.pid(), &[]);
-    // The worst case: the tracer gets no time at all until the burst is over.
-    tracer.child.signal(libc::SIGSTOP);
-    let (status, stdout, _) = target.finish();
-    tracer.child.signal(libc::SIGCONT);
-    assert!(status.success() && stdout.contains(r#""walked":100000"#), "{stdout}");
-
-    let summary = tracer.wait().summary;
+    let trace = trace_in_one_burst(program.command().arg("burst"));
+    assert_eq!(answer(&trace.answers, "end")["walked"], 100_000);
+    let summary = trace.summary;
     assert_contains(&summary["coverage"], &json!({"complete": true, "lost_events": 0}));
     row(&summary, "profilers", json!({"records": 100_000, "unjoined": 100_000, "implausible": 0}));
     for name in ["even", "odd"] {

@@ -30,8 +30,9 @@ void book_allocation(enum memory kind, int device, size_t bytes) {
     if (account->live > account->peak) account->peak = account->live;
 }
 
-void book_free(enum memory kind, int device, size_t bytes) {
-    memory[kind][device].frees++;
+void book_free(enum memory kind, int device) { memory[kind][device].frees++; }
+
+void book_bytes_gone(enum memory kind, int device, size_t bytes) {
     memory[kind][device].live -= bytes;
 }
 

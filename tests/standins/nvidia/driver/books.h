@@ -12,7 +12,8 @@ enum direction { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE,
 enum { DIRECTIONS = BATCH + 1 };
 
 void book_allocation(enum memory kind, int device, size_t bytes);
-void book_free(enum memory kind, int device, size_t bytes);
+void book_free(enum memory kind, int device);
+void book_bytes_gone(enum memory kind, int device, size_t bytes);
 void book_copy(enum direction direction, size_t bytes);
 void book_launch(const char *name);
 

@@ -32,7 +32,7 @@ static CUresult allocate(CUdeviceptr *address, size_t bytes, enum memory kind, i
 
 static void drop_if_unused(struct block *block) {
     if (!block->released || block->mapped_at) return;
-    book_free(block->kind, block->device, block->bytes);
+    book_bytes_gone(block->kind, block->device, block->bytes);
     free((void *)block->address);
     *block = (struct block){0};
 }
@@ -41,6 +41,7 @@ static CUresult release(CUdeviceptr address) {
     struct block *block = address ? find(address) : NULL;
     if (!block) return CUDA_ERROR_INVALID_VALUE;
     block->released = true;
+    book_free(block->kind, block->device);
     drop_if_unused(block);
     return CUDA_SUCCESS;
 }

@@ -38,7 +38,7 @@ static void use_a_pool(void) {
     CALL(cuMemFree_v2, (pooled), "'address':" HEX, hex(pooled));
 }
 
-// The way of PyTorch's expandable segments: one unmap covers several mappings.
+// Released memory stays in the books while it is mapped, and one unmap covers several mappings.
 static void use_virtual_memory(void) {
     CUmemAllocationProp on_device = {.location = CU_MEM_LOCATION_TYPE_DEVICE, .id = 1};
     CUmemAllocationProp on_host = {.location = CU_MEM_LOCATION_TYPE_HOST_NUMA, .id = 5};
@@ -51,9 +51,9 @@ static void use_virtual_memory(void) {
         EXPECT("memory", "'operation':'allocate','kind':'device','device':1,'bytes':%d", 2 * MIB);
         CALL(cuMemMap, (range + page * 2 * MIB, 2 * MIB, 0, handle, 0), "");
         CALL(cuMemRelease, (handle), "");
+        EXPECT("memory", "'operation':'free','bytes':%d", 2 * MIB);
     }
     CALL(cuMemUnmap, (range, 4 * MIB), "");
-    for (int page = 0; page < 2; page++) EXPECT("memory", "'operation':'free','bytes':%d", 2 * MIB);
     CALL(cuMemCreate, (&handle, MIB, &on_host, 0), "");
     EXPECT("memory", "'operation':'allocate','kind':'host','device':null,'bytes':%d", MIB);
 }

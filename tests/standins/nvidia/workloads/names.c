@@ -19,11 +19,11 @@ static void launch(const void *stub) {
 }
 
 static void name_through_the_runtime(void) {
-    launch(reduce);
-    EXPECT("kernel", "'name':'void reduce<float, 4>(float*)'");
     void *handle;
     __cudaGetKernel(&handle, reduce);
     launch(handle);
+    EXPECT("kernel", "'name':'void reduce<float, 4>(float*)'");
+    launch(reduce);
     EXPECT("kernel", "'name':'void reduce<float, 4>(float*)'");
 
     launch((char *)reduce + 1);

@@ -75,12 +75,14 @@ static void expect_joined(const char *type, const char *call, const char *fields
 static void move_data(cudaStream_t stream) {
     static char host[4096];
     void *block;
+    // A value shows where the field is read from, but work in a graph is never inferred.
+    uint32_t graph = api_records ? 62 : 0;
     cudaMalloc(&block, 1 << 16);
     add_allocation(++id, instant(), block, 1 << 16);
     add_last_call(CUPTI_ACTIVITY_KIND_RUNTIME, MALLOC);
 
     cudaMemcpyAsync(block, host, sizeof host, cudaMemcpyHostToDevice, stream);
-    add_copy(++id, on_device(), sizeof host);
+    add_copy(++id, on_device(), sizeof host, graph);
     add_last_call(CUPTI_ACTIVITY_KIND_RUNTIME, COPY);
     expect_joined("copy", "cudaMemcpyAsync", "'bytes':4096");
 
@@ -90,7 +92,7 @@ static void move_data(cudaStream_t stream) {
     expect_joined("copy", "cudaMemcpyPeerAsync", "'bytes':512");
 
     cudaMemsetAsync(block, 90, 640, stream);
-    add_memset(++id, on_device(), 90, 640);
+    add_memset(++id, on_device(), 90, 640, graph);
     add_last_call(CUPTI_ACTIVITY_KIND_RUNTIME, MEMSET);
     expect_joined("memset", "cudaMemsetAsync", "'bytes':640");
 }
@@ -142,12 +144,13 @@ static void work(CUfunction unnamed) {
     add_synchronization(++id, in_call);
     add_last_call(CUPTI_ACTIVITY_KIND_RUNTIME, SYNCHRONIZE);
     add_marker(RANGE_END, instant(), NULL);
-    EXPECT("marker", "'text':'step'");
+}
 
-    // What a client that chose its own fields leaves behind: only the kind is in its place.
-    KernelRecord *foreign = memset(buffer + used, 0xa5, sizeof *foreign);
-    foreign->kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-    used += sizeof *foreign;
+// A _v2 client can choose its own fields, and then only the kind is in its usual place.
+static void add_user_defined_kernel(void) {
+    uint64_t fields[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, now(), now(), ++id};
+    memcpy(buffer + used, fields, sizeof fields);
+    used += sizeof(KernelRecord);
 }
 
 static void fill_with_kernels(void) {
@@ -226,6 +229,8 @@ int main(int argc, char **argv) {
 
     start_profiler();
     has(argv, "burst") ? fill_with_kernels() : work(unnamed);
+    if (version_2) add_user_defined_kernel();
     stop_profiler();
     EXPECT("end", "'walked':%zu,'dropped':%zu", walked, dropped);
+    gate();
 }

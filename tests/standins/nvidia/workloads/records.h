@@ -78,12 +78,12 @@ static void add_kernel(uint32_t id, struct span span, const char *name, dim3 gri
            SET(graphNodeId, "graph_node_id", (uint64_t)graph << 32));
 }
 
-static void add_copy(uint32_t id, struct span span, uint64_t bytes) {
+static void add_copy(uint32_t id, struct span span, uint64_t bytes, uint32_t graph) {
     RECORD(CopyRecord, CUPTI_ACTIVITY_KIND_MEMCPY, "copy", SET_ID(id), SET_SPAN(span), SET_PLACE(),
            SET(bytes, "bytes", bytes), SET(copyKind, "copy_kind", 1),
            SHOW("direction", "'host_to_device'"), SET(srcKind, "src_kind", 2),
            SET(dstKind, "dst_kind", 3), SET(runtimeCorrelationId, "runtime_correlation_id", 61),
-           SET(graphId, "graph_id", 62), SET(graphNodeId, "graph_node_id", 63));
+           SET(graphId, "graph_id", graph), SET(graphNodeId, "graph_node_id", 63));
 }
 
 static void add_peer_copy(uint32_t id, struct span span, uint64_t bytes) {
@@ -94,10 +94,11 @@ static void add_peer_copy(uint32_t id, struct span span, uint64_t bytes) {
            SET(dstDeviceId, "dst_device", 6));
 }
 
-static void add_memset(uint32_t id, struct span span, uint32_t value, uint64_t bytes) {
+static void add_memset(uint32_t id, struct span span, uint32_t value, uint64_t bytes,
+                       uint32_t graph) {
     RECORD(MemsetRecord, CUPTI_ACTIVITY_KIND_MEMSET, "memset", SET_ID(id), SET_SPAN(span),
            SET_PLACE(), SET(value, "value", value), SET(bytes, "bytes", bytes),
-           SET(memoryKind, "memory_kind", 5), SET(graphId, "graph_id", 64));
+           SET(memoryKind, "memory_kind", 5), SET(graphId, "graph_id", graph));
 }
 
 static void add_allocation(uint32_t id, uint64_t time, void *address, uint64_t bytes) {
