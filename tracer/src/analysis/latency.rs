@@ -119,6 +119,6 @@ mod tests {
             let (low, high) = bucket_bounds(bucket_of(ns));
             assert!((low..=high).contains(&ns) && high - low <= low / 32, "{ns}: {low}..={high}");
         }
-        assert_eq!(bucket_of(u64::MAX), LAST_BUCKET.into());
+        assert_eq!(bucket_of(u64::MAX), u32::from(LAST_BUCKET));
     }
 }

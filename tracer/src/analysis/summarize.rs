@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
 use crate::catalog::Kind;
+use crate::output::units::counted;
 use crate::summary::{Coverage, Of, ProcessRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {
@@ -99,18 +100,22 @@ fn add_notes(coverage: &mut Coverage, in_flight: u64, left_out: u64) {
     let notes = [
         (
             lost_events,
-            "events were lost because the ring was full. Counts and latencies are still exact; records, copies and kernels are not. Raise --ring-size, or trace less.",
+            "event",
+            "lost to a full ring. Counts and latencies are still exact; records, copies and kernels are not. Raise --ring-size, or trace less.",
         ),
-        (evictions, "entries found no room in a table, so some totals are too low."),
+        (evictions, "item", "turned away from a full table, so some totals are too low."),
         (
             never_returned,
-            "calls have no duration: they were left by a jump or an exception, nested too deep, or have no return that can be probed safely.",
+            "call",
+            "without a duration: left by a jump or an exception, nested too deep, or with no return that can be probed safely.",
         ),
-        (in_flight, "calls were still running at the end, and have no duration."),
-        (left_out, "more notes were left out."),
+        (in_flight, "call", "still running at the end, and so without a duration."),
+        (left_out, "further note", "left out."),
     ];
-    let due = notes.iter().filter(|(count, _)| *count > 0);
-    coverage.notes.extend(due.map(|(count, rest)| format!("{count} {rest}")));
+    let due = notes.iter().filter(|(count, ..)| *count > 0);
+    coverage
+        .notes
+        .extend(due.map(|(count, noun, rest)| format!("{} {rest}", counted(*count, noun))));
     let gaps = [
         lost_events,
         evictions,

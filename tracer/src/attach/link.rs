@@ -14,24 +14,30 @@ use super::kernel::{Kernel, Programs};
 use super::tracefs::{Definition, Tracefs};
 use crate::discover::Task;
 use crate::sys::bpf;
+use crate::sys::shield::shielded;
 
 /// The breakpoints go when this is dropped, which takes the kernel some tens of milliseconds.
 pub struct Link {
-    /// Declared first, because it must close before its definition is deleted.
-    _event: OwnedFd,
+    event: Option<OwnedFd>,
     /// Such a link ends with the thread that it is bound to.
     definition: Option<Arc<Definition>>,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let _ = shielded(|| Ok(self.event.take().map(drop)));
+    }
 }
 
 impl Link {
     /// A link for the same sites that hangs on another thread, if this one needs that.
     pub fn moved_to(&self, thread: Task) -> Option<io::Result<Self>> {
-        let definition = self.definition.clone()?;
-        Some(
-            definition
-                .bind(thread)
-                .map(|event| Self { _event: event, definition: Some(definition) }),
-        )
+        Some(Self::bound(self.definition.clone()?, thread))
+    }
+
+    fn bound(definition: Arc<Definition>, thread: Task) -> io::Result<Self> {
+        let event = shielded(|| definition.bind(thread))?;
+        Ok(Self { event: Some(event), definition: Some(definition) })
     }
 }
 
@@ -100,14 +106,11 @@ impl Linker {
         // uprobe_multi can only hang on the main thread.
         if let Some(programs) = self.multi.as_ref().filter(|_| target.thread.0 == target.pid) {
             let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-            let event = bpf::link_uprobe_multi(
-                choose(programs, on_return),
-                &path,
-                offsets,
-                target.pid,
-                on_return,
-            )?;
-            return Ok(Link { _event: event, definition: None });
+            let program = choose(programs, on_return);
+            let event = shielded(|| {
+                bpf::link_uprobe_multi(program, &path, offsets, target.pid, on_return)
+            })?;
+            return Ok(Link { event: Some(event), definition: None });
         }
         let metadata = file.metadata()?;
         let key = (metadata.dev(), metadata.ino(), offsets.to_vec(), on_return);
@@ -126,6 +129,6 @@ impl Linker {
                 definition
             }
         };
-        Ok(Link { _event: definition.bind(target.thread)?, definition: Some(definition) })
+        Link::bound(definition, target.thread)
     }
 }

@@ -160,14 +160,10 @@ impl Attacher {
         }
     }
 
-    pub fn remove_ended(&mut self) {
-        let (pids, fds): (Vec<_>, Vec<_>) =
-            self.processes.iter().map(|(pid, it)| (*pid, it.pidfd.as_raw_fd())).unzip();
-        for (pid, has_ended) in pids.into_iter().zip(wait_readable(&fds, Default::default())) {
-            if has_ended {
-                self.remove(pid);
-            }
-        }
+    pub fn ended(&self) -> Vec<u32> {
+        let fds: Vec<_> = self.pidfds().collect();
+        let states = self.processes.keys().zip(wait_readable(&fds, Default::default()));
+        states.filter(|(_, has_ended)| *has_ended).map(|(pid, _)| *pid).collect()
     }
 
     /// Whether a mapping that was announced has never been seen by a scan, and held a wanted API.

@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 
 use super::host;
 use crate::discover::{Task, all_pids};
-use crate::sys::{Epoll, checked, new_fd, perf};
+use crate::sys::{Epoll, checked, new_fd, perf, shield};
 
 const GROUP_PREFIX: &str = "npu_trace_";
 static NEXT_EVENT: AtomicU64 = AtomicU64::new(0);
@@ -65,6 +65,7 @@ impl Tracefs {
                 owner.and_then(|it| it.split('_').map(|n| n.parse().ok()).collect());
             if let Some(&[namespace, pid, start]) = numbers.as_deref()
                 && is_gone(namespace, own_namespace, pid as u32, start)
+                && !has_shield(pid as u32)
             {
                 let _ = self.write(&format!("-:{event}\n"));
             }
@@ -93,6 +94,11 @@ impl Tracefs {
         perf::set_program(definition.holder.insert(holder).as_fd(), program)?;
         Ok(definition)
     }
+}
+
+fn has_shield(tracer: u32) -> bool {
+    let name = shield::name_for(tracer);
+    all_pids().map(Task).any(|task| task.text("comm").trim_end() == name && !task.is_finished())
 }
 
 /// False wherever there is doubt.

@@ -21,12 +21,7 @@ impl Guardian {
         let (mut writer, tracer) = (Some(writer), pidfd(std::process::id())?);
         fork(|| {
             writer = None;
-            // SAFETY: these calls take no pointers. The guardian must outlive what kills the
-            // tracer's group, and must not keep the user's pipes open.
-            unsafe {
-                libc::setsid();
-                (0..3).for_each(|standard| _ = libc::close(standard));
-            }
+            leave_the_job();
             watch(reader, &tracer);
             0
         })?;
@@ -43,6 +38,27 @@ impl Drop for Guardian {
         if !std::thread::panicking() {
             self.protect(DISMISSED);
         }
+    }
+}
+
+/// The guardian must outlive what kills the job's process group. It leaves a child behind in that
+/// group, since the kernel hangs up on a stopped group in which nobody has a parent outside it.
+fn leave_the_job() {
+    // SAFETY: the one pointer is to a valid signal set, and there is only one thread.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        (0..3).for_each(|standard| _ = libc::close(standard));
+        let (job, guardian) = (libc::getpgrp(), libc::getpid());
+        libc::setpgid(0, 0);
+        let _ = fork(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            if libc::getppid() == guardian && libc::setpgid(0, job) == 0 {
+                libc::pause();
+            }
+            0
+        });
     }
 }
 

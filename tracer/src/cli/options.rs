@@ -112,7 +112,7 @@ pub struct Tracing {
     /// Print a line for each call as it ends
     #[arg(long)]
     pub print: bool,
-    /// The buffer between the probes and the tracer, from 4K to 1G [default: 16M, or 64M with a profiler]
+    /// The buffer between the probes and the tracer, from 4K to 1G [default: 16M, or 64M where a profiler may run]
     #[arg(long, value_name = "SIZE", value_parser = ring_size)]
     pub ring_size: Option<usize>,
     #[command(flatten)]

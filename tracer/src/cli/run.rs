@@ -18,7 +18,7 @@ use crate::attach::Origin;
 use crate::discover::Scope;
 use crate::live::Session;
 use crate::live::holder::{self, Holder};
-use crate::sys::process::signal;
+use crate::sys::process::{signal, wait};
 
 pub fn run(run: &Run) -> Result<ExitCode> {
     let (tracing, options) = (&run.tracing, run.tracing.options()?);
@@ -31,7 +31,7 @@ pub fn run(run: &Run) -> Result<ExitCode> {
         Some(guardian) => hold(&session, pid, !tracing.no_children, guardian)?,
         None => {
             session.follow(Scope { pids: vec![pid], ..Scope::default() }, false)?;
-            std::thread::spawn(move || holder::wait(pid as i32, 0).map_or(0, |(_, status)| status))
+            std::thread::spawn(move || wait(pid as i32, 0).map_or(0, |(_, status)| status))
         }
     };
     forward_signals(pid)?;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 
 use super::FileKey;
+use crate::sys::clock::suspended_ns;
 
 const PF_EXITING: u64 = 0x4;
 const PF_SIGNALED: u64 = 0x400;
@@ -118,6 +119,12 @@ impl Task {
 
     pub fn start_time(self) -> Option<u64> {
         self.stat(22)?.parse().ok()
+    }
+
+    /// The same on the trace's clock, rounded down.
+    pub fn started_ns(self) -> Option<u64> {
+        const TICK_NS: u64 = 10_000_000;
+        Some((self.start_time()? * TICK_NS).saturating_sub(suspended_ns()))
     }
 
     pub fn is_stopped(self) -> bool {

@@ -26,7 +26,9 @@ pub struct Annotator {
 
 impl Annotator {
     pub fn is_needed_for(api: &Api) -> bool {
-        api.plan.wants_caller != 0 || api.plan.reads.iter().any(|it| it.kind == read::TEXT)
+        api.plan.wants_caller != 0
+            || api.host_stub
+            || api.plan.reads.iter().any(|it| it.kind == read::TEXT)
     }
 
     pub fn set_space(&mut self, space: Arc<AddressSpace>) {
@@ -71,7 +73,10 @@ impl Annotator {
     }
 
     fn host_stub(&mut self, process: ProcessId, api: &Api, hit: &Hit) -> Option<Fact> {
-        let argument = api.argument(Role::Function).filter(|_| api.host_stub)?;
+        let argument = api
+            .argument(Role::Source)
+            .or(api.argument(Role::Function))
+            .filter(|_| api.host_stub)?;
         let Source::Words { first, .. } = argument.source else { return None };
         let address = *hit.words().get(first)?;
         let (file, offset) = self.is_new(address).then(|| self.space.locate(address))??;

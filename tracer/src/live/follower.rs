@@ -1,9 +1,10 @@
 //! Follows processes that run freely. A new process or library is blind until it has been probed.
 
 use std::collections::BTreeMap;
+use std::io::PipeReader;
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -74,23 +75,31 @@ impl Follower {
         Ok(follower)
     }
 
-    /// Returns when told to stop, or when no process is left and none can come.
-    pub fn run(mut self, attacher: &Mutex<Attacher>, stop: &AtomicBool) {
-        while !stop.load(Ordering::Relaxed) {
+    /// Returns when `stop` is readable, or when no process is left and none can come.
+    pub fn run(mut self, attacher: &Mutex<Attacher>, stop: &PipeReader) {
+        loop {
+            // One more step follows, for what happened just before.
+            let is_stopped = wait_readable(&[stop.as_raw_fd()], Duration::ZERO)[0];
             let mut attacher_now = attacher.lock().unwrap();
             // Looked at first: whatever these did before they ended is then among the notices.
             let was_empty = attacher_now.pids().is_empty();
-            let mut fds: Vec<_> = attacher_now.pidfds().collect();
-            let has_ended = wait_readable(&fds, Duration::ZERO).contains(&true);
+            let mut ended = attacher_now.ended();
             self.step(&mut attacher_now);
-            if has_ended {
-                attacher_now.remove_ended();
+            if is_stopped {
+                return;
+            }
+            if !ended.is_empty() {
+                // Its id may have gone to a new descendant in that step.
+                ended.retain(|&pid| attacher_now.has_ended(pid));
+                ended.into_iter().for_each(|pid| attacher_now.remove(pid));
                 continue;
             }
             if was_empty && attacher_now.pids().is_empty() && !self.scope.is_open() {
                 return;
             }
-            fds = attacher_now.pidfds().chain(self.changes.iter().flat_map(Changes::fds)).collect();
+            let notices = self.changes.iter().flat_map(Changes::fds);
+            let fds: Vec<_> =
+                attacher_now.pidfds().chain(notices).chain([stop.as_raw_fd()]).collect();
             drop(attacher_now);
             wait_readable(&fds, PATIENCE);
         }
@@ -159,6 +168,9 @@ impl Follower {
                 if attacher.has_ended(pid) {
                     attacher.remove(pid);
                 }
+                if let Some(older) = pending.remove(&pid) {
+                    self.report_missed(attacher, pid, older, false);
+                }
                 match self.with_children
                     && self.family.contains(&parent)
                     && pid != std::process::id()
@@ -206,14 +218,24 @@ impl Follower {
 
     fn catch_up(&self, attacher: &mut Attacher, pid: u32, pending: Pending) {
         let is_late = pending.forked_from.is_some();
-        let _ = attacher.add(pid, Origin { is_named: false, is_late });
+        // A process that started after the notice is a stranger with the same id.
+        if Task(pid).started_ns().is_some_and(|started_ns| started_ns <= pending.since_ns) {
+            let _ = attacher.add(pid, Origin { is_named: false, is_late });
+        }
         // A vfork child does nothing but exec.
         if pending.forked_from.is_some_and(|parent| share_memory(parent, pid)) {
             return self.drop_if_idle(attacher, pid);
         }
         attacher.refresh(pid, Some(pending.since_ns));
+        let is_running = attacher.has_probes(pid) || Task(pid).live_thread().is_some();
+        self.report_missed(attacher, pid, pending, is_running);
+        self.drop_if_idle(attacher, pid);
+    }
+
+    /// Tells of what came and went before it could be probed.
+    fn report_missed(&self, attacher: &mut Attacher, pid: u32, pending: Pending, is_running: bool) {
         let outbox = attacher.context.outbox.clone();
-        if is_late && !attacher.has_probes(pid) && Task(pid).live_thread().is_none() {
+        if pending.forked_from.is_some() && !is_running {
             outbox.blind(pid, pending.since_ns, "from its fork to its end");
         }
         for (start, path) in pending.mapped {
@@ -225,6 +247,5 @@ impl Follower {
                 );
             }
         }
-        self.drop_if_idle(attacher, pid);
     }
 }

@@ -13,7 +13,7 @@ use crate::attach::{Attacher, Origin};
 use crate::discover::Task;
 use crate::sys::checked;
 use crate::sys::clock::now_ns;
-use crate::sys::process::share_memory;
+use crate::sys::process::{share_memory, wait};
 
 fn ptrace(request: u32, tid: u32, data: usize) -> io::Result<i64> {
     // SAFETY: none of the requests used here takes an address, and `data` is a number or points to
@@ -29,19 +29,6 @@ pub fn seize(pid: u32, with_children: bool) -> io::Result<()> {
         options |= libc::PTRACE_O_TRACEFORK | libc::PTRACE_O_TRACEVFORK;
     }
     ptrace(libc::PTRACE_SEIZE as _, pid, options as usize).map(drop)
-}
-
-/// The next task to stop or end, with its wait status. -1 stands for any.
-pub fn wait(tid: i32, flags: i32) -> Option<(u32, i32)> {
-    loop {
-        let mut status = 0;
-        // SAFETY: `status` is a valid place for the result.
-        match checked(unsafe { libc::waitpid(tid, &mut status, libc::__WALL | flags) }) {
-            Ok(tid) => return (tid > 0).then_some((tid as u32, status)),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(_) => return None,
-        }
-    }
 }
 
 pub struct Holder<'a> {

@@ -8,7 +8,7 @@ mod reader;
 mod ring;
 mod totals;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{self, PipeWriter, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
@@ -25,7 +25,7 @@ use crate::event::{Consumer, Fact, Meta};
 use crate::sys::{clock, process};
 
 const RING_BYTES: usize = 16 << 20;
-/// A profiler reads its records in one burst.
+/// A profiler reads its records in one burst. A job that has loaded nothing yet may bring one.
 const RING_BYTES_FOR_BURSTS: usize = 64 << 20;
 
 #[derive(Clone, Default)]
@@ -40,8 +40,8 @@ pub struct Session {
     with_children: bool,
     reader: Reader,
     probe_log: Option<EbpfLogger<&'static dyn log::Log>>,
-    follower: Option<JoinHandle<()>>,
-    stop: Arc<AtomicBool>,
+    /// With the pipe that stops it.
+    follower: Option<(JoinHandle<()>, PipeWriter)>,
 }
 
 impl Session {
@@ -75,7 +75,6 @@ impl Session {
             probe_log: program_id.and_then(|id| EbpfLogger::init_from_id(id).ok()),
             attacher: Arc::new(Mutex::new(attacher)),
             follower: None,
-            stop: Arc::default(),
         })
     }
 
@@ -86,14 +85,22 @@ impl Session {
     /// Returns once the probes are live, and keeps them in step from then on.
     pub fn follow(&mut self, scope: Scope, is_late: bool) -> Result<()> {
         let follower = Follower::start(&mut self.attacher(), scope, self.with_children, is_late)?;
-        let (attacher, stop) = (self.attacher.clone(), self.stop.clone());
-        self.follower = Some(std::thread::spawn(move || follower.run(&attacher, &stop)));
+        let (attacher, (stopped, stop)) = (self.attacher.clone(), io::pipe()?);
+        self.follower = Some((std::thread::spawn(move || follower.run(&attacher, &stopped)), stop));
         Ok(())
     }
 
     /// Whether all the followed processes have ended.
     pub fn has_ended(&self) -> bool {
-        self.follower.as_ref().is_some_and(JoinHandle::is_finished)
+        self.follower.as_ref().is_some_and(|(thread, _)| thread.is_finished())
+    }
+
+    fn stop_probing(&mut self) {
+        if let Some((thread, mut stop)) = self.follower.take() {
+            let _ = stop.write_all(&[0]);
+            let _ = thread.join();
+        }
+        self.attacher().close();
     }
 
     /// Waits up to `timeout` for a batch, and passes it on.
@@ -110,8 +117,7 @@ impl Session {
 
     /// Stops counting and passes on the rest. The breakpoints are gone once this is dropped.
     pub fn finish(&mut self, consumer: &mut impl Consumer) -> Result<()> {
-        self.stop.store(true, Ordering::Relaxed);
-        self.attacher().close();
+        self.stop_probing();
         // Lets the programs that are running now come to their end.
         std::thread::sleep(Duration::from_millis(2));
         self.probe_log.iter_mut().for_each(EbpfLogger::flush);
@@ -122,19 +128,18 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.stop.store(true, Ordering::Relaxed);
-        let mut attacher = self.attacher();
-        attacher.close();
-        attacher.wait_for_links();
+        self.stop_probing();
+        self.attacher().wait_for_links();
     }
 }
 
 fn default_ring_bytes(scope: &Scope, files: &mut Files) -> usize {
     let pids = [scope.pids.clone(), descendants(&scope.pids), scope.members()].concat();
-    let has_profiler = |thread| {
+    let (mut has_runtime, mut has_profiler) = (false, false);
+    for thread in pids.into_iter().filter_map(|pid| Task(pid).live_thread()) {
         let space = AddressSpace::read(thread, files, &AddressSpace::default()).unwrap_or_default();
-        space.functions().any(|(_, function)| function.api.kind == Kind::Records)
-    };
-    let mut threads = pids.into_iter().filter_map(|pid| Task(pid).live_thread());
-    if threads.any(has_profiler) { RING_BYTES_FOR_BURSTS } else { RING_BYTES }
+        has_runtime |= space.functions().next().is_some();
+        has_profiler |= space.functions().any(|(_, function)| function.api.kind == Kind::Records);
+    }
+    if has_runtime && !has_profiler { RING_BYTES } else { RING_BYTES_FOR_BURSTS }
 }

@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 use super::table::{cells, table};
 use super::{histogram, printable, units};
 use crate::analysis::merge_rows;
+use crate::bytes::demangle;
 use crate::record::MemoryKind;
 use crate::summary::{ApiRow, Of, Summary};
 
@@ -107,6 +108,9 @@ impl Screen<'_> {
             }
         }
         let mut apis: Vec<_> = by_name.values().map(|rows| merge_rows(rows)).collect();
+        for api in &mut apis {
+            api.name = demangle(&api.name).split('(').next().unwrap_or_default().into();
+        }
         apis.sort_by_key(|api| Reverse(api.total_ns));
         apis
     }

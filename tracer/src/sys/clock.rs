@@ -14,6 +14,12 @@ pub fn now_ns() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
+/// How far the clock that counts from boot is ahead of that of the probes, rounded up.
+pub fn suspended_ns() -> u64 {
+    let before = now_ns();
+    read(libc::CLOCK_BOOTTIME).saturating_sub(before)
+}
+
 #[cfg(target_arch = "x86_64")]
 fn ticks() -> u64 {
     // SAFETY: reading the counter has no side effects.

@@ -4,6 +4,7 @@ pub mod bpf;
 pub mod clock;
 pub mod perf;
 pub mod process;
+pub mod shield;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};

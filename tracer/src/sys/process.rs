@@ -17,6 +17,19 @@ pub fn signal(pid: u32, signal: i32) {
     unsafe { libc::kill(pid as i32, signal) };
 }
 
+/// The next task to stop or end, with its wait status. -1 stands for any.
+pub fn wait(tid: i32, flags: i32) -> Option<(u32, i32)> {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` is a valid place for the result.
+        match checked(unsafe { libc::waitpid(tid, &mut status, libc::__WALL | flags) }) {
+            Ok(tid) => return (tid > 0).then_some((tid as u32, status)),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(_) => return None,
+        }
+    }
+}
+
 pub fn ignores(signal: i32) -> bool {
     // SAFETY: the struct is plain data, and a null action only asks.
     unsafe {

@@ -11,6 +11,8 @@ use crate::vendor::profilers::{Field, Layout, Profiler, RecordBlobs};
 pub struct Harvested {
     pub layout: &'static Layout,
     pub blobs: RecordBlobs,
+    /// It came through an interface that lets the client choose its own layouts.
+    pub may_be_custom: bool,
     /// Who read it, and when.
     pub tid: u32,
     pub read_ns: u64,
@@ -55,10 +57,14 @@ impl Harvested {
         Some(std::array::from_fn(size))
     }
 
-    /// A client can choose its own layouts, in which our offsets would read nonsense.
+    /// In another layout our offsets read nonsense. The times must have been converted.
     pub fn is_plausible(&self) -> bool {
+        let is_timed = self.start_ns.is_some() || self.number("start").unwrap_or(0) == 0;
         let is_sized = |name| self.dim3(name).is_none_or(|sizes| !sizes.contains(&0));
-        self.number("start") <= self.number("end") && is_sized("grid") && is_sized("block")
+        is_timed
+            && self.number("start") <= self.number("end")
+            && is_sized("grid")
+            && is_sized("block")
     }
 
     /// Sets the two times, and gives the clock that they were on. Zero means "not timed".

@@ -82,18 +82,15 @@ impl Profiling {
     fn harvest(&mut self, call: Call, profiler: Profiler) -> Option<()> {
         let exit = call.exit?;
         self.row.records += 1;
-        let record = Harvested {
+        self.waiting.push(Harvested {
             layout: profiler.layout(exit.blobs[0].as_ref()?)?,
             blobs: exit.blobs.clone(),
+            may_be_custom: call.api().name.ends_with("_v2"),
             tid: exit.tid,
             read_ns: exit.time_ns,
             start_ns: None,
             end_ns: None,
-        };
-        match call.api().name.ends_with("_v2") && !record.is_plausible() {
-            true => self.row.implausible += 1,
-            false => self.waiting.push(record),
-        }
+        });
         None
     }
 
@@ -130,10 +127,14 @@ impl Profiling {
         (self.waiting_at_last_tick, self.seconds_waited) = (0, 0);
         let mut records = std::mem::take(&mut self.waiting);
         self.moments = [FxHashMap::default(), std::mem::take(&mut self.moments[0])];
-        for record in &mut records {
-            if let Some(clock) = record.convert_times(clocks) {
-                self.row.clock = Some(clock.name());
-            }
+        records.retain_mut(|record| {
+            let clock = record.convert_times(clocks);
+            let is_believed = !record.may_be_custom || record.is_plausible();
+            self.row.clock = clock.filter(|_| is_believed).map(|it| it.name()).or(self.row.clock);
+            self.row.implausible += u64::from(!is_believed);
+            is_believed
+        });
+        for record in &records {
             if record.layout.kind == "api" {
                 self.moments[0].extend(record.number("correlation_id").zip(ApiMoment::of(record)));
             }
