@@ -105,39 +105,44 @@ fn a_full_disk_ends_the_recording_and_not_the_trace() {
     assert_eq!(salvaged["coverage"]["damaged_chunks"], 0, "{}", salvaged["coverage"]);
 }
 
-#[test]
-fn a_damaged_chunk_costs_only_itself() {
-    let scene = Scene::new();
-    let mut target = scene.start(&format!(
-        "load ./first.so gate call {DEVICE} 40 gate call {STREAM} 50 gate call {EVENT} 60"
-    ));
-    let tracer = Tracer::attach(target.pid(), &[]);
-    advance(&mut target);
-    let first_end = wait_until_recorded(&tracer.recording, DEVICE, 40) as usize;
-    // The damage must fall in a chunk that is over before the last calls begin.
-    let length = || tracer.recording.metadata().unwrap().len() as usize;
-    wait_until("another chunk is written", || length() > first_end);
-    advance(&mut target);
-    let second_end = wait_until_recorded(&tracer.recording, STREAM, 50) as usize;
-    let answers = finish(&mut target);
-    let trace = tracer.wait();
-    assert_exact(&report(&trace.recording), &answers);
-    let (intact, damaged) = (std::fs::read(&trace.recording).unwrap(), scene.path("damaged.npt"));
+mod host {
+    use crate::support::*;
 
-    // A chunk's marker, its length, and the last byte of a chunk's contents.
-    for offset in [first_end, first_end + 6, second_end - 1] {
-        let mut bytes = intact.clone();
-        bytes[offset] ^= 0x55;
-        std::fs::write(&damaged, bytes).unwrap();
-        let (summary, records) = (report(&damaged), export(&damaged));
-        assert_eq!(summary["coverage"]["damaged_chunks"], 1, "{}", summary["coverage"]);
-        assert_eq!(summary["coverage"]["complete"], false);
-        assert_noted(&summary, "damaged");
-        assert_eq!(calls_of(&records, EVENT).len(), 60, "damage at {offset}");
-        assert_eq!(calls_of(&records, DEVICE).len(), 40, "damage at {offset}");
+    #[test]
+    fn a_damaged_chunk_costs_only_itself() {
+        let scene = Scene::new();
+        let mut target = scene.start(&format!(
+            "load ./first.so gate call {DEVICE} 40 gate call {STREAM} 50 gate call {EVENT} 60"
+        ));
+        let tracer = Tracer::attach(target.pid(), &[]);
+        advance(&mut target);
+        let first_end = wait_until_recorded(&tracer.recording, DEVICE, 40) as usize;
+        // The damage must fall in a chunk that is over before the last calls begin.
+        let length = || tracer.recording.metadata().unwrap().len() as usize;
+        wait_until("another chunk is written", || length() > first_end);
+        advance(&mut target);
+        let second_end = wait_until_recorded(&tracer.recording, STREAM, 50) as usize;
+        let answers = finish(&mut target);
+        let trace = tracer.wait();
+        assert_exact(&report(&trace.recording), &answers);
+        let (intact, damaged) =
+            (std::fs::read(&trace.recording).unwrap(), scene.path("damaged.npt"));
+
+        // A chunk's marker, its length, and the last byte of a chunk's contents.
+        for offset in [first_end, first_end + 6, second_end - 1] {
+            let mut bytes = intact.clone();
+            bytes[offset] ^= 0x55;
+            std::fs::write(&damaged, bytes).unwrap();
+            let (summary, records) = (report(&damaged), export(&damaged));
+            assert_eq!(summary["coverage"]["damaged_chunks"], 1, "{}", summary["coverage"]);
+            assert_eq!(summary["coverage"]["complete"], false);
+            assert_noted(&summary, "damaged");
+            assert_eq!(calls_of(&records, EVENT).len(), 60, "damage at {offset}");
+            assert_eq!(calls_of(&records, DEVICE).len(), 40, "damage at {offset}");
+        }
+
+        std::fs::write(&damaged, &intact[..first_end + 3]).unwrap();
+        assert_eq!(calls_of(&export(&damaged), DEVICE).len(), 40);
+        assert_ne!(report(&damaged)["coverage"]["notes"], json!([]));
     }
-
-    std::fs::write(&damaged, &intact[..first_end + 3]).unwrap();
-    assert_eq!(calls_of(&export(&damaged), DEVICE).len(), 40);
-    assert_ne!(report(&damaged)["coverage"]["notes"], json!([]));
 }

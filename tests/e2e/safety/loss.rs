@@ -65,15 +65,4 @@ mod host {
         assert_eq!(launches + number(&summary["coverage"]["evictions"]), 70000);
         assert_eq!(summary["coverage"]["complete"], false);
     }
-
-    #[test]
-    fn a_full_table_of_threads_costs_durations_and_no_counts() {
-        let trace = trace(linked("crowd").args(["threads", "8500"]), &[]);
-        let summary = &trace.summary;
-        assert_counted(summary, &trace.answers);
-        let untimed = 8500 - durations(row(summary, "apis", json!({"name": STREAM})));
-        assert!(untimed > 0);
-        assert_eq!(summary["coverage"]["evictions"], untimed, "{}", summary["coverage"]);
-        assert_eq!(summary["coverage"]["complete"], false);
-    }
 }

@@ -41,16 +41,25 @@ fn the_memlock_limit_is_raised_or_named() {
     assert_exact(&tracer.wait().summary, &answers);
 }
 
+/// So many threads could overflow the notices that other tracers on the machine depend on.
+#[test]
+fn a_full_table_of_threads_costs_durations_and_no_counts() {
+    let trace = trace(linked("crowd").args(["threads", "4200"]), &[]);
+    let summary = &trace.summary;
+    assert_counted(summary, &trace.answers);
+    let untimed = 4200 - durations(row(summary, "apis", json!({"name": STREAM})));
+    assert!(untimed > 0);
+    assert_eq!(summary["coverage"]["evictions"], untimed, "{}", summary["coverage"]);
+    assert_eq!(summary["coverage"]["complete"], false);
+}
+
 /// Lockdown lasts until the machine is switched off.
 #[test]
 fn last_lockdown() {
     let scene = Scene::new();
     let mut target = scene.start(&format!("load ./first.so gate call {STREAM} 9"));
-    let holder = scene.start("private mount securityfs /sys/kernel/security - gate");
-    let switch = format!("/proc/{}/root/sys/kernel/security/lockdown", holder.pid());
-    std::fs::write(switch, "confidentiality").unwrap();
+    std::fs::write("/sys/kernel/security/lockdown", "confidentiality").unwrap();
 
-    let npu_trace = || scene.npu_trace_after(&format!("mounts-of {}", holder.pid()));
     let error = refusal(npu_trace().args(["attach", "-p", &target.pid().to_string()]));
     assert!(error.contains("lockdown") && !error.contains("memlock"), "{error}");
     let faults = diagnosis(&mut npu_trace());

@@ -4,6 +4,7 @@
 #include <err.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "runtime.h"
 #include "workload.h"
@@ -14,8 +15,17 @@ static atomic_bool stopping;
 static atomic_long rounds[THREADS];
 static uint64_t digests[THREADS];
 
-// Sleeping inside the call leaves calls open at every attach and detach.
-static void nap(int ticket) { usleep(20000); }
+// Sleeping inside the call leaves calls open at every attach and detach. The sleep grows with the
+// work since the last one, so that the threads together take half a core even under emulation.
+static void nap(int ticket) {
+    static _Thread_local long last_us;
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    long used_us = used.tv_sec * 1000000 + used.tv_nsec / 1000;
+    long nap_us = 5000 + 2 * THREADS * (used_us - last_us);
+    last_us = used_us;
+    usleep(nap_us < 900000 ? nap_us : 900000);
+}
 
 static uint64_t one_round(long thread) {
     uint64_t digest = thread;
