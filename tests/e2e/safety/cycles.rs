@@ -23,9 +23,6 @@ fn assert_cycles_leave_no_trace(cycles: usize) {
             let mut tracer =
                 Child::spawn(attach.args(["attach", "-p", &pid.to_string()]).args(options));
             wait_until("the first breakpoint is in", || patched_bytes(pid, LIBRARY) > 0);
-            // Stopping first puts the kill between system calls. Inside the one that makes a link,
-            // the kernel can fail to undo its work, and the breakpoints stay until the next detach.
-            suspend(&tracer);
             kill(&mut tracer);
         } else {
             let mut tracer = method.attach(&[pid], &options);
