@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# AMD's runtimes, unmodified, and a compiler for their GPUs. Under $NPU_TRACE_CACHE/rocm:
+#   5.2.3/   include/ and lib/ of Debian's ROCr, HIP and comgr, unpacked and not installed, so
+#            that the system gains no real thunk that a test could load by mistake
+#   6.1.0/   include/ and lib/ of conda-forge's ROCr
+set -euo pipefail
+
+root=${NPU_TRACE_CACHE:-$HOME/.cache/npu-trace}/rocm
+system=(clang-22 clang-tools-22 lld-22 libllvm15 libelf1 libnuma1 libdrm2)
+
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -oAcquire::Retries=3 -oDPkg::Lock::Timeout=300)
+((EUID == 0)) || apt=(sudo "${apt[@]}")
+
+# once NAME INSTALLER PINS...: runs the installer unless NAME already holds these pins.
+once() {
+    local folder=$root/$1 installer=$2
+    shift 2
+    [[ -f $folder/stamp && $(<"$folder/stamp") == "$*" ]] && return
+    echo "installing $*"
+    rm -rf "$folder"
+    "$installer" "$folder" "$@"
+    echo "$*" >"$folder/stamp"
+}
+
+debian() {
+    local folder=$1 package
+    shift
+    mkdir -p "$folder/packages"
+    "${apt[@]}" update
+    (cd "$folder/packages" && apt-get -qq -oAcquire::Retries=3 -oAPT::Sandbox::User="$(id -un)" download "$@")
+    for package in "$folder"/packages/*.deb; do
+        dpkg-deb --extract "$package" "$folder/packages"
+    done
+    mv "$folder/packages/usr/include" "$folder/include"
+    mv "$folder/packages/usr/lib/x86_64-linux-gnu" "$folder/lib"
+    rm -rf "$folder/packages"
+}
+
+conda() {
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge --no-deps "$2"
+}
+
+installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n')
+missing=()
+for package in "${system[@]}"; do
+    grep -qFx "installed $package" <<<"$installed" || missing+=("$package")
+done
+if ((${#missing[@]})); then
+    echo "installing ${missing[*]}"
+    "${apt[@]}" update
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+mkdir -p "$root"
+once 5.2.3 debian libhsa-runtime64-1 libhsa-runtime-dev libhsakmt-dev libamdhip64-5 libamdhip64-dev \
+    libamd-comgr2
+once 6.1.0 conda rocr-runtime=6.1.0

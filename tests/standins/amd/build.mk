@@ -1,0 +1,35 @@
+# `make rocm` builds what runs on AMD's real runtimes. It needs their headers and clang, so it is no
+# part of `all`: the tests that need it ask for it.
+ROCM := $(or $(NPU_TRACE_CACHE),$(HOME)/.cache/npu-trace)/rocm
+RIG := $(dir $(OUT))rocm
+RIG_HEADERS := $(wildcard amd/*.h amd/*/*.h) workload.h amd/build.mk
+THUNK := $(RIG)/lib/libhsakmt.so.1
+RIG_LINK = -o $@ $(THUNK) -L$(ROCM)/5.2.3/lib -Wl,-rpath-link,$(ROCM)/5.2.3/lib:$(RIG)/lib
+
+$(THUNK): $(wildcard amd/thunk/*) $(RIG_HEADERS)
+	mkdir -p $(@D) && $(CC) $(CFLAGS) -isystem $(ROCM)/5.2.3/include -shared -o $@ $(filter %.c,$^) \
+		-Wl,-soname,$(@F),--version-script,amd/thunk/exports.map
+
+HSA_PROGRAMS := $(patsubst amd/workloads/%.c,$(RIG)/%,$(wildcard amd/workloads/hsa_*.c))
+$(HSA_PROGRAMS): $(RIG)/%: amd/workloads/%.c $(THUNK)
+	$(CC) $(CFLAGS) -isystem $(ROCM)/6.1.0/include $< $(RIG_LINK) -lhsa-runtime64
+
+# ROCr 5.2.3 refuses the code objects that clang writes by default.
+FOR_GPU := -O2 -nogpulib -mcode-object-version=4
+
+$(RIG)/hip_tour: amd/workloads/hip_tour.hip $(THUNK)
+	clang++-22 $(FOR_GPU) -Wall -Werror -nogpuinc --offload-arch=gfx90a --no-offload-new-driver \
+		-fhip-new-launch-api -D__HIP_PLATFORM_AMD__ -isystem $(ROCM)/5.2.3/include -c $< -o $@.o
+	$(CXX) $@.o $(RIG_LINK) -lamdhip64
+
+GPU_TARGETS := gfx900 gfx908 gfx90a gfx942 gfx950 gfx1030 gfx1030-wave64 gfx1100 gfx1201 gfx1250
+CODE_OBJECTS := $(patsubst %,$(RIG)/code/%.co,kernels other late $(GPU_TARGETS))
+CODE_FLAGS = -mcpu=$*
+$(RIG)/code/kernels.co: CODE_FLAGS = -mcpu=gfx90a
+$(RIG)/code/other.co $(RIG)/code/late.co: CODE_FLAGS = -mcpu=gfx90a -DPREFIX=$*_
+$(RIG)/code/gfx1030-wave64.co: CODE_FLAGS = -mcpu=gfx1030 -mwavefrontsize64
+$(CODE_OBJECTS): $(RIG)/code/%.co: amd/workloads/kernels.cl
+	mkdir -p $(@D) && clang-22 -target amdgcn-amd-amdhsa $(FOR_GPU) $(CODE_FLAGS) $< -o $@
+
+.PHONY: rocm
+rocm: $(HSA_PROGRAMS) $(RIG)/hip_tour $(CODE_OBJECTS)
