@@ -27,7 +27,8 @@ debian() {
     shift
     mkdir -p "$folder/packages"
     "${apt[@]}" update
-    (cd "$folder/packages" && apt-get -qq -oAcquire::Retries=3 -oAPT::Sandbox::User="$(id -un)" download "$@")
+    env --chdir "$folder/packages" \
+        apt-get -qq -oAcquire::Retries=3 -oAPT::Sandbox::User="$(id -un)" download "$@"
     for package in "$folder"/packages/*.deb; do
         dpkg-deb --extract "$package" "$folder/packages"
     done
@@ -52,6 +53,7 @@ if ((${#missing[@]})); then
 fi
 
 mkdir -p "$root"
-once 5.2.3 debian libhsa-runtime64-1 libhsa-runtime-dev libhsakmt-dev libamdhip64-5 libamdhip64-dev \
-    libamd-comgr2
+# Debian 12 has only this version.
+once 5.2.3 debian libhsa-runtime64-1 libhsa-runtime-dev libhsakmt-dev libamdhip64-5 \
+    libamdhip64-dev libamd-comgr2
 once 6.1.0 conda rocr-runtime=6.1.0

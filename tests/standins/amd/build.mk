@@ -1,8 +1,21 @@
+# Stand-ins for RCCL, ROCTx and the runtime's doorbell, which need nothing of AMD's.
+AMD := $(OUT)/amd
+AMD_LIBRARIES := $(addprefix $(AMD)/lib/lib,$(addsuffix .so,hsa-runtime64 rccl roctx64))
+AMD_HEADERS := amd/portable/api.h amd/say.h workload.h
+
+$(AMD_LIBRARIES): $(AMD)/lib/lib%.so: amd/portable/%.c $(AMD_HEADERS)
+	mkdir -p $(@D) && $(CC) $(CFLAGS) -fno-ipa-icf -shared -Wl,-soname,$(@F) -o $@ $<
+
+$(AMD)/doorbells $(AMD)/ranges: $(AMD)/%: amd/portable/%.c $(AMD_LIBRARIES)
+	$(CC) $(CFLAGS) -o $@ $< -Wl,--as-needed $(AMD_LIBRARIES)
+
+ALL += $(AMD)/doorbells $(AMD)/ranges
+
 # `make rocm` builds what runs on AMD's real runtimes. It needs their headers and clang, so it is no
 # part of `all`: the tests that need it ask for it.
 ROCM := $(or $(NPU_TRACE_CACHE),$(HOME)/.cache/npu-trace)/rocm
 RIG := $(dir $(OUT))rocm
-RIG_HEADERS := $(wildcard amd/*.h amd/*/*.h) workload.h amd/build.mk
+RIG_HEADERS := $(wildcard amd/*.h amd/workloads/*.h) workload.h amd/build.mk
 THUNK := $(RIG)/lib/libhsakmt.so.1
 RIG_LINK = -o $@ $(THUNK) -L$(ROCM)/5.2.3/lib -Wl,-rpath-link,$(ROCM)/5.2.3/lib:$(RIG)/lib
 
@@ -13,6 +26,10 @@ $(THUNK): $(wildcard amd/thunk/*) $(RIG_HEADERS)
 HSA_PROGRAMS := $(patsubst amd/workloads/%.c,$(RIG)/%,$(wildcard amd/workloads/hsa_*.c))
 $(HSA_PROGRAMS): $(RIG)/%: amd/workloads/%.c $(THUNK)
 	$(CC) $(CFLAGS) -isystem $(ROCM)/6.1.0/include $< $(RIG_LINK) -lhsa-runtime64
+
+$(RIG)/libother_tool.so: amd/workloads/other_tool.cpp $(THUNK)
+	$(CXX) $(CFLAGS) -isystem $(ROCM)/5.2.3/include -isystem $(ROCM)/5.2.3/include/hsa \
+		-DAMD_INTERNAL_BUILD -shared -o $@ $<
 
 # ROCr 5.2.3 refuses the code objects that clang writes by default.
 FOR_GPU := -O2 -nogpulib -mcode-object-version=4
@@ -32,4 +49,4 @@ $(CODE_OBJECTS): $(RIG)/code/%.co: amd/workloads/kernels.cl
 	mkdir -p $(@D) && clang-22 -target amdgcn-amd-amdhsa $(FOR_GPU) $(CODE_FLAGS) $< -o $@
 
 .PHONY: rocm
-rocm: $(HSA_PROGRAMS) $(RIG)/hip_tour $(CODE_OBJECTS)
+rocm: $(HSA_PROGRAMS) $(RIG)/hip_tour $(RIG)/libother_tool.so $(CODE_OBJECTS)

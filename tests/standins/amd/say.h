@@ -21,10 +21,10 @@ __attribute__((format(printf, 1, 2))) static inline void say(const char *format,
 
 #define EXPECT(type, format, ...) say("{'type':'" type "'," format "}\n", ##__VA_ARGS__)
 
-#define OK(call)                                                                      \
-    do {                                                                              \
-        int status = (call);                                                          \
-        if (!status) break;                                                           \
+#define OK(call)                                                                     \
+    do {                                                                             \
+        int status = (call);                                                         \
+        if (!status) break;                                                          \
         fprintf(stderr, "%s:%d: %s gave 0x%x\n", __FILE__, __LINE__, #call, status); \
-        abort();                                                                      \
+        abort();                                                                     \
     } while (0)

@@ -10,11 +10,14 @@ enum { EVENTS = 1 << 16, LONGEST_WAIT_MS = 100 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool fired[EVENTS];
+// How often each event has fired. With this, ROCr 6 lets several threads sleep on one event.
+static uint64_t firings[EVENTS];
 static uint32_t last_id;
 
 void fire_event(uint32_t id) {
     pthread_mutex_lock(&lock);
     fired[id] = true;
+    firings[id]++;
     pthread_mutex_unlock(&lock);
     pthread_cond_broadcast(&changed);
 }
@@ -43,16 +46,21 @@ HSAKMT_STATUS hsaKmtSetEvent(HsaEvent *event) {
     return SUCCESS;
 }
 
-static bool take_any(HsaEvent *events[], uint32_t count) {
+static bool take_any(HsaEvent *events[], uint32_t count, uint64_t *ages) {
     bool any = false;
     for (uint32_t index = 0; index < count; index++) {
-        any |= fired[events[index]->EventId];
-        fired[events[index]->EventId] = false;
+        uint32_t id = events[index]->EventId;
+        any |= fired[id];
+        fired[id] = false;
+        if (!ages || !ages[index]) continue;
+        any |= ages[index] != 1 + firings[id];
+        ages[index] = 1 + firings[id];
     }
     return any;
 }
 
-HSAKMT_STATUS hsaKmtWaitOnMultipleEvents(HsaEvent *events[], HSAuint32 count, bool all, HSAuint32 ms) {
+HSAKMT_STATUS hsaKmtWaitOnMultipleEvents_Ext(HsaEvent *events[], HSAuint32 count, bool all,
+                                             HSAuint32 ms, uint64_t *ages) {
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_nsec += (ms < LONGEST_WAIT_MS ? ms : LONGEST_WAIT_MS) * 1000000l;
@@ -60,22 +68,22 @@ HSAKMT_STATUS hsaKmtWaitOnMultipleEvents(HsaEvent *events[], HSAuint32 count, bo
     deadline.tv_nsec %= 1000000000;
     int timed_out = 0;
     pthread_mutex_lock(&lock);
-    while (!timed_out && !take_any(events, count))
+    while (!timed_out && !take_any(events, count, ages))
         timed_out = pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline);
     pthread_mutex_unlock(&lock);
     return timed_out ? HSAKMT_STATUS_WAIT_TIMEOUT : SUCCESS;
 }
 
-HSAKMT_STATUS hsaKmtWaitOnEvent(HsaEvent *event, HSAuint32 ms) {
-    if (!event) return HSAKMT_STATUS_INVALID_HANDLE;
-    return hsaKmtWaitOnMultipleEvents(&event, 1, false, ms);
-}
-
-HSAKMT_STATUS hsaKmtWaitOnMultipleEvents_Ext(HsaEvent *events[], HSAuint32 count, bool all,
-                                             HSAuint32 ms, uint64_t *ages) {
-    return hsaKmtWaitOnMultipleEvents(events, count, all, ms);
+HSAKMT_STATUS hsaKmtWaitOnMultipleEvents(HsaEvent *events[], HSAuint32 count, bool all,
+                                         HSAuint32 ms) {
+    return hsaKmtWaitOnMultipleEvents_Ext(events, count, all, ms, NULL);
 }
 
 HSAKMT_STATUS hsaKmtWaitOnEvent_Ext(HsaEvent *event, HSAuint32 ms, uint64_t *age) {
-    return hsaKmtWaitOnEvent(event, ms);
+    if (!event) return HSAKMT_STATUS_INVALID_HANDLE;
+    return hsaKmtWaitOnMultipleEvents_Ext(&event, 1, false, ms, age);
+}
+
+HSAKMT_STATUS hsaKmtWaitOnEvent(HsaEvent *event, HSAuint32 ms) {
+    return hsaKmtWaitOnEvent_Ext(event, ms, NULL);
 }

@@ -51,7 +51,8 @@ static HsaPointerInfo forget(void *address, HSA_POINTER_TYPE type) {
     return info;
 }
 
-HSAKMT_STATUS hsaKmtAllocMemory(HSAuint32 node, HSAuint64 bytes, HsaMemFlags flags, void **address) {
+HSAKMT_STATUS hsaKmtAllocMemory(HSAuint32 node, HSAuint64 bytes, HsaMemFlags flags,
+                                void **address) {
     char *mapping = mmap(NULL, bytes + ALIGNMENT, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping == MAP_FAILED) return HSAKMT_STATUS_NO_MEMORY;

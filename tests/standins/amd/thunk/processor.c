@@ -30,7 +30,7 @@ union packet {
 struct execution {
     hsa_kernel_dispatch_packet_t packet;
     int gpu;
-    bool is_internal;
+    bool is_internal, is_rewritten;
     uint64_t start, end;
 };
 
@@ -60,9 +60,10 @@ void standin_print_executed(void) {
     for (const struct execution *it = ledger; it < ledger + ledger_length; it++) {
         const hsa_kernel_dispatch_packet_t *packet = &it->packet;
         EXPECT("executed",
-               "'device':%d,'internal':%s,'global_size':[%u,%u,%u],'block':[%u,%u,%u],"
-               "'shared_bytes':%u,'scratch_bytes':%u,'start_boot_ns':%lu,'end_boot_ns':%lu",
-               it->gpu, it->is_internal ? "true" : "false", packet->grid_size_x, packet->grid_size_y,
+               "'device':%d,'internal':%d,'rewritten':%d,'global_size':[%u,%u,%u],"
+               "'block':[%u,%u,%u],'shared_bytes':%u,'scratch_bytes':%u,'start_boot_ns':%lu,"
+               "'end_boot_ns':%lu",
+               it->gpu, it->is_internal, it->is_rewritten, packet->grid_size_x, packet->grid_size_y,
                packet->grid_size_z, packet->workgroup_size_x, packet->workgroup_size_y,
                packet->workgroup_size_z, packet->group_segment_size, packet->private_segment_size,
                boot_ns(it->start), boot_ns(it->end));
@@ -99,7 +100,10 @@ static void finish_kernel(struct queue *queue) {
     queue->is_running = false;
     struct execution *kernel = &queue->running;
     const struct standin_job *job = kernel->packet.kernarg_address;
-    if (job && job->magic == STANDIN_JOB) run_job(job);
+    if (job && job->magic == STANDIN_JOB) {
+        kernel->is_rewritten = job->signal != kernel->packet.completion_signal.handle;
+        run_job(job);
+    }
     do kernel->end = gpu_ticks();
     while (kernel->end == kernel->start);
     pthread_mutex_lock(&ledger_lock);
@@ -112,7 +116,8 @@ static void start_kernel(struct queue *queue, const hsa_kernel_dispatch_packet_t
     // The runtime keeps its own copy and fill kernels in host memory, and loaded ones on the GPU.
     HsaPointerInfo code;
     hsaKmtQueryPointerInfo((void *)packet->kernel_object, &code);
-    queue->running = (struct execution){*packet, queue->gpu, code.Node == 0, gpu_ticks(), 0};
+    queue->running = (struct execution){
+        .packet = *packet, .gpu = queue->gpu, .is_internal = code.Node == 0, .start = gpu_ticks()};
     queue->is_running = true;
 }
 
@@ -181,7 +186,8 @@ HSAKMT_STATUS hsaKmtCreateQueue(HSAuint32 node, HSA_QUEUE_TYPE type, HSAuint32 p
     struct queue *queue = malloc(sizeof *queue);
     *queue = (struct queue){
         .doorbell = -1,
-        .shared = (amd_queue_t *)(resource->QueueRptrValue - offsetof(amd_queue_t, read_dispatch_id)),
+        .shared =
+            (amd_queue_t *)(resource->QueueRptrValue - offsetof(amd_queue_t, read_dispatch_id)),
         .ring = ring,
         .slots = ring_bytes / sizeof(union packet),
         .gpu = node - 1,

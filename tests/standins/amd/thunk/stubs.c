@@ -14,8 +14,8 @@ SUCCEEDS(hsaKmtSetQueueCUMask)
 SUCCEEDS(hsaKmtSetMemoryPolicy)
 SUCCEEDS(hsaKmtRuntimeDisable)
 SUCCEEDS(hsaKmtGetTileConfig)
+SUCCEEDS(hsaKmtAllocQueueGWS)
 
-UNSUPPORTED(hsaKmtAllocQueueGWS)
 UNSUPPORTED(hsaKmtRegisterGraphicsHandleToNodes)
 UNSUPPORTED(hsaKmtRegisterSharedHandle)
 UNSUPPORTED(hsaKmtRegisterSharedHandleToNodes)
@@ -29,12 +29,23 @@ UNSUPPORTED(hsaKmtReplaceAsanHeaderPage)
 UNSUPPORTED(hsaKmtSPMAcquire)
 UNSUPPORTED(hsaKmtSPMRelease)
 UNSUPPORTED(hsaKmtSPMSetDestBuffer)
-UNSUPPORTED(hsaKmtExportDMABufHandle)
 
-// ROCr 6.1 gets libdrm_amdgpu only through the real thunk.
+// ROCr 6.1 gets libdrm_amdgpu only through the real thunk. It maps virtual memory with these.
 SUCCEEDS(amdgpu_bo_cpu_map)
 SUCCEEDS(amdgpu_bo_export)
 SUCCEEDS(amdgpu_bo_free)
-SUCCEEDS(amdgpu_bo_import)
 SUCCEEDS(amdgpu_bo_va_op)
 SUCCEEDS(amdgpu_query_gpu_info)
+SUCCEEDS(amdgpu_device_get_fd)
+SUCCEEDS(drmCommandWriteRead)
+
+int hsaKmtExportDMABufHandle(void *address, long bytes, int *file, long *offset) {
+    *file = -1;
+    *offset = 0;
+    return 0;
+}
+
+int amdgpu_bo_import(void *device, int type, int file, void **buffer) {
+    *buffer = device;
+    return 0;
+}

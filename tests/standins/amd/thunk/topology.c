@@ -1,8 +1,9 @@
 // One CPU and two gfx90a GPUs without copy engines, so that copies run as kernels.
 #include "thunk.h"
 
+// The first version with which ROCr 6 offers virtual memory.
 HSAKMT_STATUS hsaKmtGetVersion(HsaVersionInfo *version) {
-    *version = (HsaVersionInfo){1, 11};
+    *version = (HsaVersionInfo){1, 15};
     return SUCCESS;
 }
 
@@ -37,6 +38,7 @@ HSAKMT_STATUS hsaKmtGetNodeProperties(HSAuint32 node, HsaNodeProperties *propert
         .LocationId = node << 8,
         .MaxEngineClockMhzFCompute = 1700,
         .NumCpQueues = 24,
+        .NumGws = 64,
         .UniqueID = node,
         .VGPRSizePerCU = 512 << 10,
         .SGPRSizePerCU = 16 << 10,
@@ -52,7 +54,9 @@ HSAKMT_STATUS hsaKmtGetNodeMemoryProperties(HSAuint32 node, HSAuint32 count,
     HsaMemoryProperties all[] = {
         {.HeapType = node ? HSA_HEAPTYPE_FRAME_BUFFER_PUBLIC : HSA_HEAPTYPE_SYSTEM,
          .SizeInBytes = 16ull << 30},
-        {.HeapType = HSA_HEAPTYPE_GPU_LDS, .SizeInBytes = 64 << 10, .VirtualBaseAddress = 1ull << 48},
+        {.HeapType = HSA_HEAPTYPE_GPU_LDS,
+         .SizeInBytes = 64 << 10,
+         .VirtualBaseAddress = 1ull << 48},
         {.HeapType = HSA_HEAPTYPE_GPU_SCRATCH,
          .SizeInBytes = 4ull << 30,
          .VirtualBaseAddress = 2ull << 48},

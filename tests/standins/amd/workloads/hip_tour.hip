@@ -18,7 +18,7 @@ __global__ void scale(float *values) { *values *= 2; }
 
 namespace model {
 template <int N> __global__ void attend(float *values) { *values += N; }
-}
+}  // namespace model
 
 #define SCALE "scale(float*)"
 #define ATTEND "void model::attend<8>(float*)"
@@ -28,7 +28,8 @@ static void *arguments[] = {&device};
 static hipStream_t stream;
 static hipFunction_t from_module;
 
-static void expect_kernel(const char *call, const char *name, dim3 grid, dim3 block, int shared = 0) {
+static void expect_kernel(const char *call, const char *name, dim3 grid, dim3 block,
+                          int shared = 0) {
     EXPECT("kernel",
            "'call':'%s','name':'%s','grid':[%u,%u,%u],'block':[%u,%u,%u],'global_size':[%u,%u,%u],"
            "'shared_bytes':%d",
@@ -42,7 +43,8 @@ static void expect_memory(const char *operation, const char *kind, void *address
 }
 
 static void expect_copy(const char *direction, size_t bytes, bool async) {
-    EXPECT("copy", "'direction':'%s','bytes':%zu,'async':%s", direction, bytes, async ? "true" : "false");
+    EXPECT("copy", "'direction':'%s','bytes':%zu,'async':%s", direction, bytes,
+           async ? "true" : "false");
 }
 
 static void use_memory() {
@@ -97,6 +99,8 @@ static void launch_directly() {
     OK(hipExtModuleLaunchKernel(from_module, 24 * 64, 1, 1, 64, 1, 1, 0, stream, arguments, nullptr,
                                 nullptr, nullptr, 0));
     expect_kernel("hipExtModuleLaunchKernel", "wide", 24, 64);
+    OK(hipLaunchCooperativeKernel((void *)scale, 26, 64, arguments, 0, stream));
+    expect_kernel("hipLaunchCooperativeKernel", SCALE, 26, 64);
     OK(!hipLaunchKernel((void *)scale, 1, 4096, arguments, 0, stream));
 }
 

@@ -20,7 +20,8 @@ static struct lane {
 
 static void check_signal(struct lane *lane, int slot) {
     await(lane->signals[slot]);
-    bool fired_early = __atomic_load_n(&lane->finished, __ATOMIC_ACQUIRE) <= lane->signal_turns[slot];
+    bool fired_early =
+        __atomic_load_n(&lane->finished, __ATOMIC_ACQUIRE) <= lane->signal_turns[slot];
     OK(fired_early);
 }
 
@@ -43,10 +44,13 @@ static void *send_round(void *argument) {
         if (lane->number && step % lane->number == 0) packet.completion_signal = next_signal(lane);
         // A slow kernel now and then lets the ring fill.
         packet.kernarg_address = &lane->jobs[lane->sent];
-        lane->jobs[lane->sent] = (struct standin_job){STANDIN_JOB, step % 100 ? 0 : 3000, &lane->finished,
-                                                      lane->sent, packet.completion_signal.handle};
+        lane->jobs[lane->sent] =
+            (struct standin_job){STANDIN_JOB, step % 100 ? 0 : 3000, &lane->finished, lane->sent,
+                                 packet.completion_signal.handle};
         expect_dispatch("plain", lane->gpu, lane->queue, submit(lane->queue, &packet), &packet);
     }
+    drain(lane->queue);
+    OK(lane->finished != lane->sent);
     return NULL;
 }
 
@@ -67,13 +71,12 @@ int main(int argc, char **argv) {
         gate();
         for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++)
             OK(pthread_create(&lane->thread, NULL, send_round, lane));
-        for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++) pthread_join(lane->thread, NULL);
+        for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++)
+            pthread_join(lane->thread, NULL);
     }
-    for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++) {
-        drain(lane->queue);
-        OK(lane->finished != lane->sent);
-        for (uint64_t slot = 0; slot < SIGNALS && slot < lane->signalled; slot++) check_signal(lane, slot);
-    }
+    for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++)
+        for (uint64_t slot = 0; slot < SIGNALS && slot < lane->signalled; slot++)
+            check_signal(lane, slot);
     // It leaves at once and without hsa_shut_down, while completion handlers may still be due.
     standin_print_executed();
 }

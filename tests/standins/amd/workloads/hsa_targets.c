@@ -1,4 +1,5 @@
-// hsa_targets TARGET...: dispatches the kernels of each target's code object once, between two gates.
+// hsa_targets TARGET...: dispatches the kernels of each target's code object once, between two
+// gates.
 #include <elf.h>
 
 #include "rig.h"

@@ -53,8 +53,9 @@ static inline hsa_signal_t new_signal(void) {
 // The signal must fall from 1 to 0, and no further.
 static inline void await(hsa_signal_t signal) {
     hsa_signal_value_t value;
-    do value = hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
-                                         HSA_WAIT_STATE_BLOCKED);
+    do
+        value = hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
+                                          HSA_WAIT_STATE_BLOCKED);
     while (value > 0);
     OK(value);
 }
@@ -106,7 +107,8 @@ static inline uint64_t find_kernel(int gpu, hsa_executable_t executable, const c
     hsa_executable_symbol_t symbol;
     uint64_t object;
     snprintf(descriptor, sizeof descriptor, "%s.kd", name);
-    if (hsa_executable_get_symbol_by_name(executable, descriptor, &gpus[gpu].agent, &symbol)) return 0;
+    if (hsa_executable_get_symbol_by_name(executable, descriptor, &gpus[gpu].agent, &symbol))
+        return 0;
     OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &object));
     return object;
 }
@@ -156,12 +158,13 @@ static inline void drain(hsa_queue_t *queue) {
     OK(hsa_signal_destroy(barrier.completion_signal));
 }
 
-static inline void expect_dispatch(const char *name, int gpu, const hsa_queue_t *queue, uint64_t index,
-                                   const hsa_kernel_dispatch_packet_t *packet) {
-    EXPECT("kernel",
-           "'name':'%s','tid':%d,'device':%d,'queue':%lu,'queue_index':%lu,'global_size':[%u,%u,%u],"
-           "'block':[%u,%u,%u],'shared_bytes':%u,'scratch_bytes':%u",
-           name, gettid(), gpu, queue->id, index, packet->grid_size_x, packet->grid_size_y,
-           packet->grid_size_z, packet->workgroup_size_x, packet->workgroup_size_y,
-           packet->workgroup_size_z, packet->group_segment_size, packet->private_segment_size);
+static inline void expect_dispatch(const char *name, int gpu, const hsa_queue_t *queue,
+                                   uint64_t index, const hsa_kernel_dispatch_packet_t *packet) {
+    EXPECT(
+        "kernel",
+        "'name':'%s','tid':%d,'device':%d,'queue':%lu,'queue_index':%lu,'global_size':[%u,%u,%u],"
+        "'block':[%u,%u,%u],'shared_bytes':%u,'scratch_bytes':%u",
+        name, gettid(), gpu, queue->id, index, packet->grid_size_x, packet->grid_size_y,
+        packet->grid_size_z, packet->workgroup_size_x, packet->workgroup_size_y,
+        packet->workgroup_size_z, packet->group_segment_size, packet->private_segment_size);
 }
