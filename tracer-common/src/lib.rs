@@ -70,6 +70,7 @@ pub struct Plan {
     pub reads: [Read; MAX_BLOBS],
     /// The strings that a profiler's records point to.
     pub record_texts: [RecordText; 4],
+    pub queue: QueueLayout,
     /// A result that is not zero and yet no error.
     pub benign: i32,
     /// How many ABI words to send: the argument registers, then the stack.
@@ -98,6 +99,8 @@ pub mod special {
     pub const COMMUNICATOR_SIZE: u8 = 3;
     /// The output points to a record, in a buffer given by the two words before it.
     pub const RECORD: u8 = 4;
+    /// Stop the thread for the tracer when the call returns.
+    pub const HOLD_AFTER: u8 = 5;
 }
 
 /// A read of the target's memory at entry.
@@ -118,6 +121,35 @@ pub mod read {
     pub const ARRAY: u8 = 3;
     /// `length_word` holds a communicator, and there is an element for each of its ranks.
     pub const PER_RANK: u8 = 4;
+    /// The first two words are a signal and an index. Only as a plan's first read.
+    pub const DOORBELL: u8 = 5;
+}
+
+/// The offsets that lead from a doorbell, whose first word is negative, to its queue's entries.
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Debug)]
+pub struct QueueLayout {
+    pub entry_bytes: u16,
+    /// In the doorbell. The others are in the queue.
+    pub queue: u16,
+    pub base: u8,
+    pub size: u8,
+    pub id: u8,
+    pub consumed: u8,
+}
+
+/// The words that a doorbell's entry has after its two arguments, as recordings store them.
+/// Its first blob holds the entries from `FIRST` on, and its second those past the queue's wrap.
+pub mod doorbell {
+    pub const OUTCOME: usize = 2;
+    pub const QUEUE: usize = 3;
+    pub const QUEUE_ID: usize = 4;
+    pub const FIRST: usize = 5;
+    pub const WORDS: u8 = 6;
+
+    pub const OTHER_SIGNAL: u64 = 0;
+    pub const READ: u64 = 1;
+    pub const UNREADABLE: u64 = 2;
 }
 
 #[repr(C)]
@@ -161,6 +193,8 @@ pub mod flag {
     pub const NO_RETURN: u8 = 1;
     /// Entry: the words from the stack could not be read.
     pub const NO_STACK: u8 = 2;
+    /// Entry: the caller is the runtime that this API lies under. The tracer sets this.
+    pub const FROM_ABOVE: u8 = 0x80;
     /// Exit: the output was read.
     pub const OUTPUT: [u8; 2] = [1, 2];
 }

@@ -8,7 +8,7 @@ use npu_trace_common::{
 
 use crate::registers::{ARGUMENT_REGISTERS, Registers, read_integer};
 use crate::thread::{Frame, Thread};
-use crate::{maps, ring, totals};
+use crate::{doorbell, maps, ring, totals};
 
 /// How far above the stack pointer a caller's local variable may lie.
 const CALLER_FRAME_BYTES: u64 = 64 * 1024;
@@ -35,6 +35,11 @@ pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan) {
 
 #[inline(never)]
 pub fn pointees(thread: &mut Thread, plan: &Plan) {
+    match plan.reads[0].kind {
+        read::NONE => return,
+        read::DOORBELL => return doorbell::announced(thread, &plan.queue),
+        _ => {}
+    }
     for index in 0..MAX_BLOBS {
         if plan.reads[index].kind == read::NONE {
             return;

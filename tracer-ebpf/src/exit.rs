@@ -1,6 +1,6 @@
 //! A call returns.
 
-use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::helpers::{bpf_ktime_get_ns, bpf_send_signal_thread};
 use npu_trace_common::{failure, flag, role, special, tag};
 
 use crate::registers::Registers;
@@ -54,6 +54,10 @@ fn finish(thread: &mut Thread, result: u64) {
         return;
     }
     let Some(plan) = maps::element(&maps::PLANS, frame.plan.into()) else { return };
+    if plan.special == special::HOLD_AFTER {
+        // SAFETY: the helper takes no pointers.
+        unsafe { bpf_send_signal_thread(crate::SIGSTOP) };
+    }
     let event = &mut thread.event;
     event.header.time_ns = now;
     event.header.slot = frame.slot;

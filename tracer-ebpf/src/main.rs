@@ -8,6 +8,7 @@
 #![feature(asm_experimental_arch)]
 
 mod capture;
+mod doorbell;
 mod entry;
 mod exit;
 mod maps;

@@ -39,6 +39,9 @@ pub static RANK_COUNTS: HashMap<InProcess, u32> = HashMap::with_max_entries(4096
 /// When a shared string was last sent. Only a cache: what it forgets is sent again.
 #[map]
 pub static SENT_TEXTS: LruHashMap<InProcess, u64> = LruHashMap::with_max_entries(4096, 0);
+/// The first entry of each queue that has not been sent. Only a cache, like the one above.
+#[map]
+pub static NEXT_ENTRIES: LruHashMap<InProcess, u64> = LruHashMap::with_max_entries(4096, 0);
 /// The stack pointer and time of returns that found no entry on their thread.
 #[map]
 pub static STRAY_RETURNS: Array<[u64; 2]> = Array::with_max_entries(1024, 0);

@@ -9,6 +9,7 @@ use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Arch;
+use crate::vendor::amdgpu::GpuKernel;
 
 /// Takes the stream in.
 pub trait Consumer {
@@ -68,6 +69,12 @@ pub enum Fact {
         address: u64,
         library: String,
     },
+    /// What a dispatch packet means by this address from now on, if that is known.
+    GpuKernel {
+        process: ProcessId,
+        address: u64,
+        kernel: Option<Arc<GpuKernel>>,
+    },
     /// Hits after this time come from a new program.
     Exec {
         process: ProcessId,
@@ -113,6 +120,11 @@ pub struct ProcessInfo {
     pub may_be_profiled: bool,
     /// Allocations are traced while some frees are not.
     pub misses_frees: bool,
+    /// Doorbells are traced, so a launch that rings one is counted there.
+    pub reads_dispatches: bool,
+    /// HIP is traced, so what it asks of the runtime under it is not counted again.
+    pub traces_launcher: bool,
+    pub has_helper: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

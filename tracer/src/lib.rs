@@ -39,8 +39,8 @@ mod sys;
 mod vendor;
 
 pub use record::{
-    Activity, Call, Collective, Copy, Direction, Execution, Handle, Kernel, Marker, Memory,
-    MemoryKind, Memset, ProfilerRecord, Record, Value,
+    Activity, Call, Collective, Copy, Direction, Dispatch, Execution, Handle, Kernel, Marker,
+    Memory, MemoryKind, Memset, ProfilerRecord, Record, Value,
 };
 pub use subscriber::{Error, Site, Subscriber, read_recording, timestamp_ns};
 

@@ -89,7 +89,13 @@ payloads! {
     Kernel {
         name: Arc<str>, grid: Option<[u32; 3]>, block: Option<[u32; 3]>,
         global_size: Option<[u64; 3]>, shared_bytes: Option<u64>,
-        #[serde(flatten)] execution: Execution,
+        #[serde(flatten)] execution: Execution, #[serde(flatten)] dispatch: Option<Box<Dispatch>>,
+    }
+    /// What an AMD kernel's dispatch packet and descriptor add. Registers are those allocated.
+    Dispatch {
+        queue: u64, queue_index: u64, kernel_object: Option<Handle>, scratch_bytes: u32,
+        arch_vgprs: Option<u32>, agprs: Option<u32>, sgprs: Option<u32>, wave_size: Option<u32>,
+        target: Option<Arc<str>>,
     }
     /// A collective, send or receive that was enqueued.
     Collective {
@@ -150,6 +156,13 @@ impl Kernel {
             std::array::from_fn(|axis| u64::from(grid[axis]) * u64::from(block[axis]))
         };
         self.global_size = grid.zip(block).map(product);
+    }
+
+    /// For a grid that is given in work-items, whose last block may be a partial one.
+    pub(crate) fn set_work_items(&mut self, items: [u32; 3], block: [u32; 3]) {
+        let blocks = |axis: usize| items[axis].div_ceil(block[axis].max(1));
+        (self.grid, self.block) = (Some(std::array::from_fn(blocks)), Some(block));
+        self.global_size = Some(items.map(u64::from));
     }
 }
 
@@ -229,10 +242,11 @@ macro_rules! vocabulary {
 }
 
 vocabulary! {
-    /// What sort of memory a block is. `Reserved` is address space only.
+    /// What sort of memory a block is. `Reserved` is address space only. `Pool` is from HSA,
+    /// whose handles do not say where it lies.
     MemoryKind {
         #[default] Device = "device", Host = "host", Managed = "managed",
-        Reserved = "reserved", Imported = "imported",
+        Reserved = "reserved", Imported = "imported", Pool = "pool",
     }
 }
 

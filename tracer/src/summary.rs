@@ -32,6 +32,7 @@ pub struct Summary {
     pub graphs: Vec<Of<GraphRow>>,
     pub heaps: Vec<Of<HeapRow>>,
     pub profilers: Vec<Of<ProfilerRow>>,
+    pub dispatches: Vec<Of<DispatchRow>>,
     pub in_flight: Vec<Of<InFlightRow>>,
     pub coverage: Coverage,
 }
@@ -57,6 +58,7 @@ impl Summary {
             graphs,
             heaps,
             profilers,
+            dispatches,
             in_flight
         );
         self.meta.device_times |= other.meta.device_times;
@@ -206,6 +208,18 @@ pub struct ProfilerRow {
     pub implausible: u64,
     pub dropped: Option<u64>,
     pub clock: Option<&'static str>,
+}
+
+#[derive(Serialize, Clone, Default)]
+pub struct DispatchRow {
+    pub queues: u64,
+    pub decoded: u64,
+    pub from_helper: u64,
+    pub timed: u64,
+    pub gaps: u64,
+    pub failed_reads: u64,
+    pub hidden: u64,
+    pub helper: Option<&'static str>,
 }
 
 #[derive(Serialize, Clone)]

@@ -25,7 +25,8 @@ pub fn run() -> Result<()> {
 }
 
 fn rust(steps: &mut Steps) {
-    let manifests = ["Cargo.toml", "tracer-ebpf/Cargo.toml", "fuzz/Cargo.toml"];
+    let manifests =
+        ["Cargo.toml", "tracer-ebpf/Cargo.toml", "tracer-preload/Cargo.toml", "fuzz/Cargo.toml"];
     for manifest in manifests.into_iter().filter(|path| repository().join(path).exists()) {
         steps.run(&format!("rustfmt {manifest}"), || {
             let mut format = cargo("fmt");
@@ -44,7 +45,9 @@ fn clippy(manifest: &str) -> Result<Command> {
         return ebpf::cargo_for("clippy", "x86_64");
     }
     let mut clippy = cargo("clippy");
-    clippy.args(["--manifest-path", manifest, "--workspace", "--all-targets", "--all-features"]);
+    clippy.args(["--manifest-path", manifest, "--workspace", "--all-features"]);
+    // The helper has its own panic handler, so it cannot be built as a test.
+    clippy.args((!manifest.starts_with("tracer-preload")).then_some("--all-targets"));
     // One folder, so that the fuzz targets reuse the checked dependencies.
     clippy.args(["--target-dir", "target"]);
     Ok(clippy)

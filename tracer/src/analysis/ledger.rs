@@ -184,7 +184,7 @@ impl Ledger {
         };
         match allocated.or_else(mapped)?.kind {
             MemoryKind::Host => Some(false),
-            MemoryKind::Managed => None,
+            MemoryKind::Managed | MemoryKind::Pool => None,
             _ => Some(true),
         }
     }

@@ -27,14 +27,19 @@ impl Markers {
         if call.api().kind == Kind::Mark {
             return Some(new(Some(now)));
         }
+        // Ranges that are pushed and popped have no id, and nest on their thread.
+        let of_thread = (call.api().subject == "nested").then(|| !u64::from(call.tid()));
         if call.api().kind == Kind::RangeStart {
-            match self.open.get_or_insert_with(call.result().unwrap_or(0), Vec::new)? {
+            match self
+                .open
+                .get_or_insert_with(of_thread.or(call.result()).unwrap_or(0), Vec::new)?
+            {
                 ranges if ranges.len() < MAX_OPEN_UNDER_ONE_ID => ranges.push(new(None)),
                 _ => self.turned_away += 1,
             }
             return None;
         }
-        let id = call.number(Role::Range).unwrap_or(0);
+        let id = of_thread.or(call.number(Role::Range)).unwrap_or(0);
         let ranges = self.open.get_mut(&id)?;
         let own = ranges.iter().rposition(|range| range.tid == Some(call.tid()));
         let mut record = ranges.remove(own.or(ranges.len().checked_sub(1))?);

@@ -3,6 +3,7 @@
 mod bounded;
 mod collectives;
 mod devices;
+mod dispatches;
 mod graphs;
 mod heaps;
 mod latency;
@@ -219,6 +220,11 @@ impl<S: Sink> Consumer for Analysis<S> {
                     process.names.name_caller(*address, library);
                 }
             }
+            Fact::GpuKernel { process, address, kernel } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.dispatches.name_kernel(*address, kernel.as_deref());
+                }
+            }
             Fact::Exec { process, time_ns } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.exec_ns = Some(*time_ns);
@@ -230,6 +236,7 @@ impl<S: Sink> Consumer for Analysis<S> {
                 self.last_ns = self.last_ns.max(sample.monotonic_ns);
                 self.shared.clocks.add(*sample);
                 for process in self.processes.values_mut() {
+                    process.settle_dispatches(sample.monotonic_ns, &mut self.sink);
                     if process.profiling.is_due() {
                         process.join_profiler_records(&self.shared, &mut self.sink);
                     }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use npu_trace_common::flag;
+
 use super::bounded::Bounded;
 use super::collectives::Collectives;
 use super::devices::Devices;
+use super::dispatches::Dispatches;
 use super::graphs::{Graphs, Resources};
 use super::heaps::Heaps;
 use super::latency::ApiTally;
@@ -33,6 +36,7 @@ pub struct Process {
     pub names: Names,
     pub work: WorkTotals,
     pub profiling: Profiling,
+    pub dispatches: Dispatches,
     /// The calls that were open when the process or the trace ended.
     pub in_flight: Vec<InFlightRow>,
     /// An allocation or a free ended in a way that was not seen.
@@ -54,6 +58,9 @@ impl Process {
         if self.exec_ns.take_if(|exec_ns| hit.time_ns > *exec_ns).is_some() {
             self.begin_new_program(shared, sink);
         }
+        if self.apis[tally].api.kind == Kind::Report {
+            return self.take_report(tally, hit, sink);
+        }
         while let Some(open) = self.open.take_abandoned(hit) {
             self.end(Call { open: &open, exit: None }, shared, sink);
         }
@@ -73,6 +80,7 @@ impl Process {
         shared.last_id += 1;
         let open = self.open.begin(&self.apis[tally].api, entry, shared.last_id);
         open.captured = self.graphs.captures(Call { open, exit: None });
+        open.covered |= self.info.traces_launcher && entry.flags & flag::FROM_ABOVE != 0;
         let call = Call { open, exit: None };
         if open.api.kind == Kind::Free
             && !open.covered
@@ -86,6 +94,9 @@ impl Process {
             record.device = self.devices.of(call).map(|device| device.index);
             sink.entered(call.caused(self.info.pid, Activity::Call(record)));
         }
+        if open.api.kind == Kind::Doorbell {
+            self.take_store(entry, sink);
+        }
     }
 
     fn end(&mut self, call: Call, shared: &mut Shared, sink: &mut dyn Sink) {
@@ -98,7 +109,7 @@ impl Process {
             record.prepared_by = prepared_by;
             sink.record(call.caused(self.info.pid, Activity::Call(record)));
         }
-        if open.covered {
+        if self.end_cause(call, sink) || open.covered {
             return self.pass_name_out(call);
         }
         if kind == Kind::EndCapture {
@@ -129,7 +140,7 @@ impl Process {
     fn apply(&mut self, call: Call, shared: &mut Shared, sink: &mut dyn Sink) -> Option<()> {
         let api = call.api();
         match api.kind {
-            Kind::Call | Kind::Sync => {}
+            Kind::Call | Kind::Sync | Kind::Doorbell | Kind::Code | Kind::Report => {}
             Kind::Allocate | Kind::Free => {
                 let memory = self.change_memory(call, shared)?;
                 sink.record(call.caused(self.info.pid, Activity::Memory(memory)));
@@ -187,6 +198,7 @@ impl Process {
                     (Kind::Destroy, "stream") => {
                         self.devices.stream_destroyed(call.number(Role::Stream)?)
                     }
+                    (Kind::Create, "queue") => self.dispatches.created(call.number(Role::Handle)?),
                     (_, "graph") => self.graphs.observe(call)?,
                     _ => {}
                 }
@@ -218,7 +230,8 @@ impl Process {
         let location = call.enumerated(Role::Location);
         let on_host = location.and_then(|(names, value)| names.on_device(value)) == Some(false);
         let kind = if on_host { MemoryKind::Host } else { api.memory.unwrap_or_default() };
-        let device = self.devices.of(call).filter(|_| kind != MemoryKind::Host);
+        let device =
+            self.devices.of(call).filter(|_| !matches!(kind, MemoryKind::Host | MemoryKind::Pool));
         let mut block = Block { kind, device, bytes: None };
         let (operation, time_ns) = if api.kind == Kind::Allocate {
             let exported = || shared.exported_bytes.get(&call.number(Role::Shareable)?).copied();
@@ -264,6 +277,9 @@ impl Process {
             }
             call.caused(self.info.pid, activity)
         });
+        if record.is_some() && self.dispatches.copies.awaits(call.open.id) {
+            return self.hold_copy(call.open.id, record, sink);
+        }
         let mut finished = finisher(&mut self.work, sink);
         if !self.info.may_be_profiled {
             return record.map_or((), |record| finished(record, 1));
@@ -293,6 +309,7 @@ impl Process {
 
     /// Gives out all the work that was held back.
     pub fn flush(&mut self, shared: &Shared, sink: &mut dyn Sink) {
+        self.settle_dispatches(u64::MAX, sink);
         self.join_profiler_records(shared, sink);
         self.profiling.release_down_to(0, &mut finisher(&mut self.work, sink));
     }
@@ -316,6 +333,7 @@ impl Process {
         }
         shared.is_ending = false;
         self.markers.take_open().into_iter().for_each(|record| sink.record(record));
+        self.close_dispatches(sink);
         self.flush(shared, sink);
         open
     }
@@ -343,6 +361,7 @@ impl Process {
             self.names.evictions(),
             self.work.evictions(),
             self.prepared.evictions,
+            self.dispatches.evictions(),
             self.markers.evictions(),
         ]
         .iter()

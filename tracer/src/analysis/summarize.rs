@@ -49,6 +49,7 @@ fn add_process(summary: &mut Summary, process: &Process) {
     add(&mut summary.processes, process, [row]);
 
     let called = process.apis.iter().filter(|tally| tally.totals.calls > 0);
+    let called = called.filter(|tally| tally.api.kind != Kind::Report);
     let mut apis: Vec<_> = called.map(|tally| tally.row()).collect();
     apis.sort_by_key(|api| (Reverse(api.total_ns), api.name.clone()));
     add(&mut summary.apis, process, apis);
@@ -72,6 +73,7 @@ fn add_process(summary: &mut Summary, process: &Process) {
         process,
         process.profiling.is_active().then(|| process.profiling.row.clone()),
     );
+    add(&mut summary.dispatches, process, process.dispatches.report(info, &mut summary.coverage));
     add(&mut summary.in_flight, process, process.in_flight.iter().cloned());
     add(&mut summary.in_flight, process, process.open.iter().filter_map(in_flight));
     summary.coverage.evictions = summary.coverage.evictions.saturating_add(process.evictions());

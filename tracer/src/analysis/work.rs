@@ -74,6 +74,9 @@ pub fn kernel(call: Call, name: Arc<str>) -> Kernel {
         sizes(Role::Grid, [Role::GridX, Role::GridY, Role::GridZ]),
         sizes(Role::Block, [Role::BlockX, Role::BlockY, Role::BlockZ]),
     );
+    if let Some((items, block)) = kernel.grid.zip(kernel.block).filter(|_| call.api().work_items) {
+        kernel.set_work_items(items, block);
+    }
     kernel
 }
 

@@ -3,7 +3,7 @@
 use npu_trace_common::role;
 
 use super::host;
-use crate::catalog::Selection;
+use crate::catalog::{Kind, Selection};
 use crate::discover::{Function, Task};
 
 #[derive(Clone, Default)]
@@ -21,6 +21,9 @@ impl Policy {
 
 /// The role of a function's entry site, or `None` if another function stands for it.
 pub fn entry_role(function: &Function, safe_returns: bool) -> Option<u8> {
+    if function.api.kind == Kind::Report {
+        return Some(role::ENTRY_ONLY);
+    }
     if !safe_returns && !function.api.unwinds {
         return (!function.is_implementation).then_some(role::ENTRY_WITH_TRAMPOLINE);
     }

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use npu_trace_common::{InProcess, Site, role};
+use npu_trace_common::{InProcess, Site, role, special};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::link::Target;
@@ -94,6 +94,7 @@ impl Traced {
         self.scanned_ns = now_ns();
         self.space = Arc::new(AddressSpace::read(self.thread, &mut context.files, &self.space)?);
         let (pid, space) = (self.info.pid, self.space.clone());
+        space.gpu_code.scan(&space);
         let unreadable = space.unreadable.iter().map(|(path, kind)| (path, kind.to_string()));
         let malformed = space
             .files
@@ -118,7 +119,9 @@ impl Traced {
         context.found_symbols.extend(
             named.filter(|name| user_probes.iter().any(|it| it.api.name == **name)).cloned(),
         );
-        let is_wanted = space.functions().any(|(_, it)| context.policy.selection.wants(&it.api));
+        // The helper is preloaded into processes that never load a runtime.
+        let mut calls = space.functions().filter(|(_, it)| it.api.kind != Kind::Report);
+        let is_wanted = calls.any(|(_, it)| context.policy.selection.wants(&it.api));
         if is_wanted || self.is_named || self.announced.is_some() {
             self.announce(context);
         }
@@ -188,6 +191,9 @@ impl Traced {
         let apis = || self.space.functions().map(|(_, function)| &*function.api);
         let is_traced = |kind| apis().any(|api| api.kind == kind && selection.wants(api));
         info.may_be_profiled |= is_traced(Kind::Records);
+        info.reads_dispatches |= is_traced(Kind::Doorbell);
+        info.has_helper |= is_traced(Kind::Report) && apis().any(|api| api.kind == Kind::Doorbell);
+        info.traces_launcher |= apis().any(|api| api.rings && selection.wants(api));
         info.misses_frees |= is_traced(Kind::Allocate)
             && apis().any(|api| api.kind == Kind::Free && !selection.wants(api));
         self.send_info(context);
@@ -209,6 +215,9 @@ impl Traced {
         let mut without_room = 0;
         for function in &file.contents.functions {
             let api = &function.api;
+            if api.kind == Kind::Report && !self.info.has_helper {
+                continue;
+            }
             let role = entry_role(function, self.info.safe_returns);
             let Some(role) = role.filter(|_| context.policy.selection.wants(api)) else { continue };
             let Some(site) = self.site_for(context, api, (key, function.offset), role) else {
@@ -253,12 +262,11 @@ impl Traced {
             layers.push(function);
             layers.len() - 1
         });
-        Some(Site {
-            slot: *slot,
-            plan: context.tables.plan(&api.plan)?,
-            role,
-            layer: 1 << (layer % 8),
-        })
+        let mut plan = api.plan;
+        if context.holds && api.kind == Kind::Code {
+            plan.special = special::HOLD_AFTER;
+        }
+        Some(Site { slot: *slot, plan: context.tables.plan(&plan)?, role, layer: 1 << (layer % 8) })
     }
 
     /// Links first, and the table of sites last: until an address is in it, its hits are ignored.

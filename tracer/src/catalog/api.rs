@@ -40,6 +40,7 @@ named! {
         Collective = "collective", Join = "join", Query = "query", Leave = "leave",
         Mark = "mark", RangeStart = "range_start", RangeEnd = "range_end",
         Heap = "heap", Profiler = "profiler", Records = "records",
+        Doorbell = "doorbell", Code = "code", Report = "report",
     }
 }
 
@@ -55,7 +56,7 @@ impl Kind {
         match (self, inner) {
             (Launch | Operator | Replay, Launch | Operator) | (EndCapture, Create) => true,
             (Allocate | Free, Allocate | Free | Map | Unmap) => true,
-            (_, Name | SetDevice | CreateContext | SetContext | Heap | Query) => false,
+            (_, Name | SetDevice | CreateContext | SetContext | Heap | Query | Doorbell) => false,
             _ => self == inner,
         }
     }
@@ -158,11 +159,15 @@ pub struct Api {
     pub subject: String,
     /// A symbol that the file must define too, where the name alone is ambiguous.
     pub beside: Option<String>,
+    /// The domain of a runtime whose own use of this API is not the program's.
+    pub under: Option<String>,
     pub element_bytes: u64,
     pub asynchronous: bool,
     pub hot: bool,
     pub unwinds: bool,
     pub host_stub: bool,
+    pub rings: bool,
+    pub work_items: bool,
     pub not_current: bool,
     pub per_thread_stream: bool,
 }

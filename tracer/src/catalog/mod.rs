@@ -22,6 +22,8 @@ const FILES: &[&str] = &[
     include_str!("rows/cudart.apis"),
     include_str!("rows/cupti.apis"),
     include_str!("rows/nccl.apis"),
+    include_str!("rows/hsa.apis"),
+    include_str!("rows/hip.apis"),
 ];
 
 /// Operators have no rows of their own: any `aclnnX` with this twin is one.

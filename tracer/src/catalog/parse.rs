@@ -3,11 +3,12 @@
 //! Rows also come from recordings, so a bad one is an error and never a panic.
 
 use anyhow::{Context, Result, bail, ensure};
-use npu_trace_common::{MAX_WORDS, Plan, Read, read, special};
+use npu_trace_common::{MAX_WORDS, Plan, Read, doorbell, read, special};
 
 use super::abi::{Arch, Words};
 use super::api::{Api, Argument, Element, Kind, Role, Source, Type};
 use crate::record::{Direction, MemoryKind};
+use crate::vendor::aql;
 use crate::vendor::enums::EnumType;
 use crate::vendor::profilers::Profiler;
 use crate::vendor::results::ResultType;
@@ -31,13 +32,16 @@ pub fn row(row: &str, arch: Arch) -> Result<Api> {
         direction: None,
         subject: String::new(),
         beside: None,
+        under: None,
         element_bytes: 1,
         asynchronous: false,
         hot: false,
         unwinds: false,
         host_stub: false,
+        rings: false,
+        work_items: false,
         not_current: false,
-        per_thread_stream: name.ends_with("_ptsz") || name.ends_with("_ptds"),
+        per_thread_stream: ["_ptsz", "_ptds", "_spt"].iter().any(|end| name.ends_with(end)),
     };
     for attribute in attributes {
         set_attribute(&mut api, attribute).with_context(|| format!("bad attribute {attribute}"))?;
@@ -60,11 +64,14 @@ fn set_attribute(api: &mut Api, attribute: &str) -> Option<()> {
         ("direction", value) => api.direction = Some(Direction::from_name(value)?),
         ("resource" | "step", value) => api.subject = value.into(),
         ("beside", value) => api.beside = Some(value.into()),
+        ("under", value) => api.under = Some(value.into()),
         ("element", value) => api.element_bytes = value.parse().ok()?,
         ("async", "") => api.asynchronous = true,
         ("hot", "") => api.hot = true,
         ("unwinds", "") => api.unwinds = true,
         ("host_stub", "") => api.host_stub = true,
+        ("rings", "") => api.rings = true,
+        ("work_items", "") => api.work_items = true,
         ("not_current", "") => api.not_current = true,
         ("per_thread_stream", "") => api.per_thread_stream = true,
         _ => return None,
@@ -238,6 +245,11 @@ fn complete_plan(api: &mut Api) {
     }
     plan.failure = api.result.failure();
     plan.wants_caller = matches!(api.kind, Kind::Launch | Kind::Profiler | Kind::Records).into();
+    plan.wants_caller |= u8::from(api.under.is_some());
+    if api.kind == Kind::Doorbell {
+        (plan.reads[0].kind, plan.words) = (read::DOORBELL, doorbell::WORDS);
+        plan.queue = aql::QUEUE_LAYOUT;
+    }
     if api.kind == Kind::Prepare {
         (plan.special, plan.words) = (special::TRAILING_OUTPUTS, MAX_WORDS as u8);
     }

@@ -1,5 +1,6 @@
 //! Starts the user's command, held back until the probes are ready.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -29,13 +30,14 @@ pub struct Launch {
 impl Launch {
     /// Forks before the tracer has changed anything about itself, so the command inherits what
     /// the user gave us.
-    pub fn prepare(command: &[OsString]) -> io::Result<Self> {
+    pub fn prepare(command: &[OsString], environment: &BTreeMap<&str, String>) -> io::Result<Self> {
         let ((mut at_gate, gate), (failure, mut report)) = (io::pipe()?, io::pipe()?);
         let mut gate = Some(gate);
         let pid = fork(|| {
             gate = None;
             if at_gate.read_exact(&mut [0]).is_ok() {
                 let mut process = Command::new(&command[0]);
+                process.envs(environment);
                 let error = become_invoking_user(&mut process)
                     .err()
                     .unwrap_or_else(|| process.args(&command[1..]).exec());

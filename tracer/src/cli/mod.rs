@@ -3,6 +3,7 @@
 mod attach;
 mod doctor;
 mod guardian;
+mod hsa_helper;
 mod inventory;
 mod launch;
 mod offline;
@@ -47,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
+        Command::HsaHelper(options) => hsa_helper::hsa_helper(&options),
     };
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

@@ -13,6 +13,7 @@ use super::output_file::OutputFile;
 use super::tracing::summary_text;
 use super::{Usage, is_closed_pipe, say};
 use crate::analysis::{Analysis, NoRecords, Sink};
+use crate::output::csv::Csv;
 use crate::output::lines::{Lines, Style};
 use crate::recording;
 use crate::summary::Summary;
@@ -54,6 +55,11 @@ pub fn report(report: &Report) -> Result<ExitCode> {
 }
 
 pub fn export(export: &Export) -> Result<ExitCode> {
+    if export.columns.is_some() && !matches!(export.format, Format::Csv) {
+        return Err(
+            Usage(anyhow!("--columns is only for csv; add --format csv, or drop it")).into()
+        );
+    }
     // An old export is not emptied for the sake of a file that cannot be read.
     export.files.iter().try_for_each(|file| recording::check(file))?;
     let out: Box<dyn Write> = match &export.output {
@@ -76,10 +82,13 @@ pub fn export(export: &Export) -> Result<ExitCode> {
         }
         None => Box::new(io::stdout().lock()),
     };
-    let Format::Jsonl = export.format;
-    let written =
-        play(&export.files, Lines::new(BufWriter::with_capacity(1 << 16, out), Style::Json))
-            .and_then(|(summary, mut lines)| Ok(lines.out.flush().map(|()| summary)?));
+    let out = BufWriter::with_capacity(1 << 16, out);
+    let written = match export.format {
+        Format::Jsonl => play(&export.files, Lines::new(out, Style::Json))
+            .and_then(|(summary, mut lines)| Ok(lines.out.flush().map(|()| summary)?)),
+        Format::Csv => play(&export.files, Csv::new(out, export.columns.unwrap_or_default()))
+            .and_then(|(summary, mut csv)| Ok(csv.out.flush().map(|()| summary)?)),
+    };
     let summary = written.map_err(|error| match error.downcast_ref::<io::Error>() {
         Some(cause) if !is_closed_pipe(&error) => {
             anyhow!("the export is cut short: {cause}; make room, or write it elsewhere")

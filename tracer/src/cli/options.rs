@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::catalog::UserProbe;
+use crate::output::csv::Columns;
 
 /// Shows what a running process asks of its accelerator, with no restart and no code put into it.
 #[derive(Parser)]
@@ -45,6 +46,8 @@ pub enum Command {
     },
     /// Check whether tracing will work here
     Doctor(Inquiry),
+    /// Write out the helper that gives device times on AMD GPUs, and print the variables that load it
+    HsaHelper(super::hsa_helper::HsaHelper),
 }
 
 #[derive(Args)]
@@ -136,6 +139,9 @@ pub struct Run {
     /// Do not use ptrace: a debugger can attach, but the first calls into a library may be missed
     #[arg(long)]
     pub no_hold: bool,
+    /// On AMD GPUs, load a helper into the command that gives kernels and copies device times
+    #[arg(long)]
+    pub hsa_helper: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<std::ffi::OsString>,
@@ -161,6 +167,9 @@ pub struct Export {
     /// What to write
     #[arg(long, value_enum)]
     pub format: Format,
+    /// Which table a csv export holds [default: general]
+    #[arg(long, value_enum)]
+    pub columns: Option<Columns>,
     /// Write here and not to stdout
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
@@ -170,6 +179,8 @@ pub struct Export {
 pub enum Format {
     /// One JSON object on each line
     Jsonl,
+    /// A table for spreadsheets; see --columns
+    Csv,
 }
 
 /// A bare number is seconds.

@@ -22,8 +22,9 @@ use crate::sys::process::{signal, wait};
 
 pub fn run(run: &Run) -> Result<ExitCode> {
     let (tracing, options) = (&run.tracing, run.tracing.options()?);
+    let environment = run.hsa_helper.then(super::hsa_helper::install).transpose()?;
     let guardian = (!run.no_hold).then(Guardian::start).transpose()?;
-    let launch = Launch::prepare(&run.command)?;
+    let launch = Launch::prepare(&run.command, &environment.unwrap_or_default())?;
     let pid = launch.pid;
     let mut session = Session::new(options, &Scope::default())?;
     let output = tracing.open_output()?;

@@ -42,7 +42,9 @@ impl OpenCalls {
             entry: entry.clone(),
             id,
             parent_id: calls.last().map(|parent| parent.id),
-            covered: calls.iter().any(|outer| outer.api.kind.covers(api.kind)),
+            covered: calls.iter().any(|outer| {
+                outer.api.kind.covers(api.kind) || api.under.as_deref() == Some(&outer.api.domain)
+            }),
             captured: false,
             inner_name: None,
         })

@@ -16,16 +16,19 @@ use crate::catalog::Arch;
 const MAX_TABLE_BYTES: u64 = 512 << 20;
 const MAX_NAME_BYTES: usize = 16384;
 
-/// A function that the file defines.
+/// A function or a variable that the file defines.
 pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub offset: u64,
+    pub address: u64,
     pub size: u64,
 }
 
 pub struct Elf<'a> {
     file: &'a File,
+    start: u64,
     length: u64,
+    pub flags: u32,
     segments: Vec<ProgramHeader64<LE>>,
     sections: Vec<SectionHeader64<LE>>,
 }
@@ -36,10 +39,20 @@ type Table = [(u64, u64); 2];
 impl<'a> Elf<'a> {
     /// `None` for a file that is not ELF for this machine, such as a JIT's cache.
     pub fn open(file: &'a File) -> Result<Option<Self>> {
-        let mut elf =
-            Self { file, length: file.metadata()?.len(), segments: vec![], sections: vec![] };
-        let Ok(&[header]) = elf.array::<FileHeader64<LE>>(0, 1).as_deref() else { return Ok(None) };
         let machine = if Arch::HOST == Arch::X86_64 { elf::EM_X86_64 } else { elf::EM_AARCH64 };
+        Self::open_part(file, 0, file.metadata()?.len(), machine)
+    }
+
+    /// The same for any machine, and for an image inside a larger file.
+    pub fn open_part(
+        file: &'a File,
+        start: u64,
+        length: u64,
+        machine: u16,
+    ) -> Result<Option<Self>> {
+        let mut elf = Self { file, start, length, flags: 0, segments: vec![], sections: vec![] };
+        let Ok(&[header]) = elf.array::<FileHeader64<LE>>(0, 1).as_deref() else { return Ok(None) };
+        elf.flags = header.e_flags.get(LE);
         let ident = header.e_ident;
         if (ident.magic, ident.class, header.e_machine.get(LE))
             != (elf::ELFMAG, elf::ELFCLASS64, machine)
@@ -57,7 +70,7 @@ impl<'a> Elf<'a> {
         ensure!(size <= MAX_TABLE_BYTES, "it has a table over the limit of 512 MiB");
         ensure!(offset.saturating_add(size) <= self.length, "a table lies outside the file");
         let mut bytes = vec![0; size as usize];
-        self.file.read_exact_at(&mut bytes, offset)?;
+        self.file.read_exact_at(&mut bytes, self.start.saturating_add(offset))?;
         Ok(bytes)
     }
 
@@ -125,15 +138,25 @@ impl<'a> Elf<'a> {
 
     /// Visits the exported functions and then, if the file is not stripped, all of them.
     /// It goes on after a bad table, and then gives its error.
-    pub fn functions(&self, mut visit: impl FnMut(Symbol)) -> Result<()> {
-        let exported = self.loader_table().or_else(|| self.section_table(elf::SHT_DYNSYM));
-        let tables = [exported, self.section_table(elf::SHT_SYMTAB)].into_iter().flatten();
-        tables.map(|table| self.functions_in(table, &mut visit)).fold(Ok(()), Result::and)
+    pub fn functions(&self, visit: impl FnMut(Symbol)) -> Result<()> {
+        self.symbols(elf::STT_FUNC, visit)
     }
 
-    fn functions_in(
+    /// The same for variables. One that takes no room in the file has the offset `u64::MAX`.
+    pub fn variables(&self, visit: impl FnMut(Symbol)) -> Result<()> {
+        self.symbols(elf::STT_OBJECT, visit)
+    }
+
+    fn symbols(&self, kind: u8, mut visit: impl FnMut(Symbol)) -> Result<()> {
+        let exported = self.loader_table().or_else(|| self.section_table(elf::SHT_DYNSYM));
+        let tables = [exported, self.section_table(elf::SHT_SYMTAB)].into_iter().flatten();
+        tables.map(|table| self.symbols_in(table, kind, &mut visit)).fold(Ok(()), Result::and)
+    }
+
+    fn symbols_in(
         &self,
         [symbols, strings]: Table,
+        kind: u8,
         visit: &mut impl FnMut(Symbol),
     ) -> Result<()> {
         const ENTRY: u64 = size_of::<Sym64<LE>>() as u64;
@@ -143,7 +166,7 @@ impl<'a> Elf<'a> {
         // Many symbols may point into one endless string.
         let mut budget = 4 * strings.len() + 64 * symbols.len() + MAX_NAME_BYTES;
         for symbol in symbols {
-            if symbol.st_type() != elf::STT_FUNC || symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
+            if symbol.st_type() != kind || symbol.st_shndx.get(LE) == elf::SHN_UNDEF {
                 continue;
             }
             let rest = strings.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
@@ -152,10 +175,13 @@ impl<'a> Elf<'a> {
             budget = budget
                 .checked_sub(name.as_ref().unwrap_or(&rest).len())
                 .context("its symbols' names overlap")?;
-            if let (Ok(name), Some(offset)) =
-                (name, self.offset_of(symbol.st_value.get(LE), elf::PF_X))
-            {
-                visit(Symbol { name, offset, size: symbol.st_size.get(LE) });
+            let address = symbol.st_value.get(LE);
+            let offset = match kind {
+                elf::STT_FUNC => self.offset_of(address, elf::PF_X),
+                _ => self.offset_of(address, 0).or(Some(u64::MAX)),
+            };
+            if let (Ok(name), Some(offset)) = (name, offset) {
+                visit(Symbol { name, offset, address, size: symbol.st_size.get(LE) });
             }
         }
         Ok(())

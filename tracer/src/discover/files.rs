@@ -47,6 +47,8 @@ pub struct Function {
 pub struct Contents {
     pub functions: Vec<Function>,
     pub loader_notice: Option<u64>,
+    /// The list of loaded GPU code: the offset of some function, and the list's distance from it.
+    pub gpu_code_list: Option<(u64, u64)>,
     pub build_id: Option<String>,
     /// Why the file could not be read in full.
     pub problem: Option<String>,
@@ -132,6 +134,11 @@ impl Files {
         self.cache.insert(version, (contents.clone(), Arc::downgrade(&handle)));
         Ok(MappedFile { path: path.to_owned(), handle, contents })
     }
+}
+
+/// Opens a regular file by the name that a process has for it.
+pub(super) fn open_as_seen_by(task: Task, path: &Path) -> io::Result<File> {
+    reopen(&locate(&under_root(task, path))?)
 }
 
 fn under_root(task: Task, path: &Path) -> PathBuf {
@@ -222,6 +229,7 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
         }
         contents.functions.push(Function { api, offset: *offset, sites, is_implementation });
     }
+    contents.gpu_code_list = super::gpu_code::find_list(&elf, &contents.functions);
     contents.build_id = elf.build_id();
     contents.problem = outcome.err().map(|error| format!("{error:#}")).or(too_many);
     Ok(contents)

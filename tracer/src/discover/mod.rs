@@ -2,6 +2,7 @@
 
 mod elf;
 mod files;
+mod gpu_code;
 mod identity;
 mod procfs;
 pub mod prologue;
@@ -9,6 +10,7 @@ mod scope;
 mod space;
 
 pub use files::{FileKey, Files, Function, MappedFile, lower_layers};
+pub use gpu_code::GpuCode;
 pub use identity::Identity;
 pub use procfs::{Mapping, Task, all_pids, descendants};
 pub use scope::Scope;

@@ -9,7 +9,7 @@ use npu_trace_common::MAX_TEXT_BYTES;
 use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
-use super::{FileKey, Files, Function, MappedFile, Mapping, Task};
+use super::{FileKey, Files, Function, GpuCode, MappedFile, Mapping, Task};
 use crate::sys::process::read_memory;
 
 #[derive(Default, Clone)]
@@ -20,6 +20,8 @@ pub struct AddressSpace {
     /// The files with code in them.
     pub files: BTreeMap<FileKey, MappedFile>,
     pub unreadable: BTreeMap<PathBuf, io::ErrorKind>,
+    /// Shared by all views of one process.
+    pub gpu_code: GpuCode,
 }
 
 impl AddressSpace {
@@ -27,6 +29,7 @@ impl AddressSpace {
     pub fn read(thread: Task, files: &mut Files, earlier: &Self) -> io::Result<Self> {
         let mut space =
             Self { thread: Some(thread), mappings: thread.mappings()?, ..Self::default() };
+        space.gpu_code = earlier.gpu_code.clone();
         for mapping in space.mappings.iter().filter(|mapping| mapping.executable) {
             if space.files.contains_key(&mapping.file) {
                 continue;
@@ -52,20 +55,14 @@ impl AddressSpace {
         Ok(space)
     }
 
-    pub fn functions(&self) -> impl Iterator<Item = (&MappedFile, &Function)> {
+    pub fn functions(&self) -> impl Iterator<Item = (&MappedFile, &Function)> + Clone {
         self.files
             .values()
             .flat_map(|file| file.contents.functions.iter().map(move |it| (file, it)))
     }
 
     pub fn vendors(&self) -> Vec<String> {
-        let mut vendors: Vec<_> = self
-            .functions()
-            .filter_map(|(_, it)| crate::vendor::of_domain(&it.api.domain))
-            .collect();
-        vendors.sort_unstable();
-        vendors.dedup();
-        vendors.into_iter().map(str::to_owned).collect()
+        crate::vendor::of_apis(self.functions().map(|(_, function)| &*function.api))
     }
 
     pub fn code_of(&self, file: FileKey) -> impl Iterator<Item = &Mapping> {

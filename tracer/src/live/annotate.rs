@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::gpu_kernels::GpuKernels;
 use crate::bytes::little_endian;
 use crate::catalog::{Api, Kind, Role, Source};
 use crate::discover::{AddressSpace, SymbolIndex};
 use crate::event::{Fact, Hit, ProcessId};
 use crate::vendor::profilers::Profiler;
-use npu_trace_common::read;
+use npu_trace_common::{flag, read};
 
 /// These are caches: what they forget is looked up again.
 const MAX_CACHED: usize = 65536;
@@ -22,12 +23,14 @@ pub struct Annotator {
     /// Strings that records share, by address. The probes send each only now and then.
     shared_texts: FxHashMap<u64, Arc<[u8]>>,
     symbols: FxHashMap<std::path::PathBuf, SymbolIndex>,
+    gpu_kernels: GpuKernels,
 }
 
 impl Annotator {
     pub fn is_needed_for(api: &Api) -> bool {
         api.plan.wants_caller != 0
             || api.host_stub
+            || matches!(api.kind, Kind::Doorbell | Kind::Code | Kind::Report)
             || api.plan.reads.iter().any(|it| it.kind == read::TEXT)
     }
 
@@ -53,7 +56,19 @@ impl Annotator {
                 hit.blobs[index] = address.and_then(|&address| self.text_at(address));
             }
         }
+        if let Some(upper) = &api.under {
+            let caller = self.space.locate(hit.first).map(|(file, _)| &file.contents.functions);
+            if caller.is_some_and(|it| it.iter().any(|it| *it.api.domain == **upper)) {
+                hit.flags |= flag::FROM_ABOVE;
+            }
+            return [None, None];
+        }
         [self.caller(process, hit.first), self.host_stub(process, api, hit)]
+    }
+
+    /// The facts about the kernels that a hit dispatches.
+    pub fn name_dispatches(&mut self, process: ProcessId, api: &Api, hit: &Hit) -> Vec<Fact> {
+        self.gpu_kernels.explain(process, &self.space, api, hit)
     }
 
     fn text_at(&self, address: u64) -> Option<Arc<[u8]>> {

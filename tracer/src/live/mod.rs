@@ -3,6 +3,7 @@
 mod annotate;
 mod changes;
 mod follower;
+mod gpu_kernels;
 pub mod holder;
 mod reader;
 mod ring;

@@ -99,6 +99,9 @@ impl Reader {
                 for fact in annotator.annotate(slot.process, &slot.api, &mut hit).iter().flatten() {
                     consumer.fact(fact)?;
                 }
+                for fact in annotator.name_dispatches(slot.process, &slot.api, &hit) {
+                    consumer.fact(&fact)?;
+                }
             }
             consumer.hit(&hit)?;
         }

@@ -1,5 +1,6 @@
 //! Results as people and other programs read them.
 
+pub mod csv;
 mod histogram;
 pub mod lines;
 pub mod screen;

@@ -167,6 +167,7 @@ impl Screen<'_> {
             let inferred = if row.device_source == Some("inferred") { " (inferred)" } else { "" };
             let place = match row.kind {
                 MemoryKind::Host => "host".to_owned(),
+                MemoryKind::Pool => "HSA pools".to_owned(),
                 MemoryKind::Device => format!("{device}{inferred}"),
                 kind => format!("{device}{inferred}, {}", kind.name()),
             };

@@ -1,0 +1,345 @@
+//! AMD's kernel dispatches: decoded at a doorbell or reported by the helper, and tied to calls.
+
+mod copies;
+mod hooks;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, OnceLock};
+
+use copies::TimedCopies;
+use npu_trace_common::doorbell;
+use queue::Queue;
+use rustc_hash::FxHashMap;
+
+use super::bounded::Bounded;
+use crate::bytes::demangle;
+use crate::event::{Hit, ProcessInfo};
+use crate::record::{Activity, Dispatch, Handle, Kernel, Record};
+use crate::summary::{Coverage, DispatchRow};
+use crate::vendor::amdgpu::GpuKernel;
+use crate::vendor::aql::Packet;
+
+/// How long a packet that another ring announced waits for a ring of its own.
+const CLAIM_NS: u64 = 500_000_000;
+/// Of one call. Further dispatches are given out without the call's end.
+const MAX_AWAITING_END: usize = 1 << 16;
+/// The helper's state when it has left the runtime alone.
+const UNKNOWN_RUNTIME: u64 = 2;
+
+/// The call that rang a doorbell.
+struct Cause {
+    id: u64,
+    tid: u32,
+    start_ns: u64,
+    end_ns: OnceLock<Option<u64>>,
+    stream: Option<Handle>,
+    device: Option<u32>,
+    /// What a launch calls its kernel.
+    name: Option<Arc<str>>,
+}
+
+struct OpenCause {
+    cause: Arc<Cause>,
+    /// One of its stores was to a queue that we can see into.
+    has_rung: bool,
+    finished: Vec<Pending>,
+}
+
+/// A dispatch that has not been given out yet.
+struct Pending {
+    kernel: Kernel,
+    cause: Option<Arc<Cause>>,
+}
+
+#[derive(Default)]
+pub struct Dispatches {
+    row: DispatchRow,
+    stores: u64,
+    extended: u64,
+    is_runtime_unknown: bool,
+    has_wrapped: bool,
+    kernels: Bounded<u64, GpuKernel>,
+    /// By doorbell.
+    queues: Bounded<u64, Queue, 1024>,
+    /// Queues whose creation was seen, so that all their packets belong to the trace.
+    new_queues: Bounded<u64, ()>,
+    open: FxHashMap<u64, OpenCause>,
+    /// By the helper's token, until it reports their end.
+    running: Bounded<u64, Pending, { 1 << 18 }>,
+    pub copies: TimedCopies,
+    ready: Vec<Pending>,
+}
+
+impl Dispatches {
+    pub fn name_kernel(&mut self, address: u64, kernel: Option<&GpuKernel>) {
+        match kernel {
+            Some(it) => {
+                self.kernels.insert(address, GpuKernel { name: demangle(&it.name), ..it.clone() })
+            }
+            None => self.kernels.remove(&address),
+        };
+    }
+
+    pub fn created(&mut self, queue: u64) {
+        if self.new_queues.len() < 4096 {
+            self.new_queues.insert(queue, ());
+        }
+    }
+
+    fn kernel(&self, packet: Packet, queue: u64, queue_index: u64) -> Kernel {
+        let address = packet.kernel_object();
+        let known = self.kernels.get(&address);
+        let registers = known.and_then(|kernel| kernel.registers);
+        let dispatch = Dispatch {
+            queue,
+            queue_index,
+            kernel_object: Some(Handle(address)),
+            scratch_bytes: packet.scratch_bytes(),
+            arch_vgprs: registers.map(|it| it.arch_vgprs),
+            agprs: registers.map(|it| it.agprs),
+            sgprs: registers.map(|it| it.sgprs),
+            wave_size: registers.map(|it| it.wave_size),
+            target: known.and_then(|kernel| kernel.target.clone()),
+        };
+        let mut kernel = Kernel {
+            name: known.map(|kernel| kernel.name.clone()).unwrap_or_default(),
+            shared_bytes: Some(packet.shared_bytes()),
+            dispatch: Some(dispatch.into()),
+            ..Default::default()
+        };
+        kernel.set_work_items(packet.work_items(), packet.workgroup());
+        kernel
+    }
+
+    /// Takes a queue out of the table, or makes it if the doorbell has gone to a new one.
+    fn take_queue(&mut self, doorbell: u64, id: u64, first: u64) -> Queue {
+        match self.queues.remove(&doorbell) {
+            Some(queue) if queue.id == id => return queue,
+            Some(mut old) => {
+                old.take_unclaimed(u64::MAX).into_iter().for_each(|it| self.finish(it))
+            }
+            None => {}
+        }
+        self.row.queues += 1;
+        Queue::new(id, first)
+    }
+
+    /// A store to a signal. Says whether its dispatches, if any, are counted here.
+    fn store(&mut self, hit: &Hit, cause: &Arc<Cause>, is_late: bool) -> bool {
+        self.stores += 1;
+        let (signal, rung) = (hit.words[0], hit.words[1]);
+        match hit.words().get(doorbell::OUTCOME).copied() {
+            Some(doorbell::READ) => return self.decode(hit, cause, is_late),
+            Some(doorbell::OTHER_SIGNAL) => {}
+            _ => self.row.failed_reads += 1,
+        }
+        let Some(queue) = self.queues.get_mut(&signal).filter(|it| it.is_wrapped) else {
+            return false;
+        };
+        match queue.borrowed.remove(&rung).and_then(|token| self.running.get_mut(&token)) {
+            Some(pending) => pending.cause = Some(cause.clone()),
+            None => queue.remember_ring(rung, cause),
+        }
+        true
+    }
+
+    fn decode(&mut self, hit: &Hit, cause: &Arc<Cause>, is_late: bool) -> bool {
+        let (signal, rung, id) = (hit.words[0], hit.words[1], hit.words[doorbell::QUEUE_ID]);
+        // What an older queue holds at its first ring may have been announced before the trace.
+        let is_new = self.new_queues.remove(&hit.words[doorbell::QUEUE]).is_some();
+        let first = if is_new {
+            0
+        } else if is_late {
+            rung
+        } else {
+            hit.words[doorbell::FIRST]
+        };
+        let mut queue = self.take_queue(signal, id, first);
+        let (mut was_read, mut is_counted) = (false, true);
+        self.row.gaps = self.row.gaps.saturating_add(queue.advance_to(rung));
+        if let Some((_, mut pending)) = queue.unclaimed.remove(&rung) {
+            pending.cause = Some(cause.clone());
+            self.finish(pending);
+        }
+        for (index, packet) in Packet::announced(hit) {
+            was_read |= index == rung;
+            // The device took this ring's own packet on another thread's ring, and left its body.
+            let was_dispatch = packet.is_invalid()
+                && index == rung
+                && self.kernels.contains_key(&packet.kernel_object());
+            if (packet.is_invalid() && !was_dispatch) || !queue.unseen.remove(&index) {
+                continue;
+            }
+            self.row.gaps = self.row.gaps.saturating_sub(1);
+            if packet.is_extended_dispatch() {
+                (self.extended, is_counted) = (self.extended + 1, false);
+            } else if packet.is_dispatch() || was_dispatch {
+                self.row.decoded += 1;
+                let kernel = self.kernel(packet, id, index);
+                let pending = Pending { kernel, cause: Some(cause.clone()) };
+                match index == rung || queue.unclaimed.len() >= queue::MAX_ENTRIES {
+                    true => self.finish(pending),
+                    false => _ = queue.unclaimed.insert(index, (hit.time_ns, pending)),
+                }
+            }
+        }
+        self.row.failed_reads += u64::from(!was_read);
+        self.queues.insert(signal, queue);
+        was_read && is_counted
+    }
+
+    /// The helper has put a dispatch on the hardware's queue. `nested_in` is the call around that.
+    fn submitted(&mut self, hit: &Hit, nested_in: Option<Arc<Cause>>) -> Option<()> {
+        let &[token, signal, index, id, device, _] = hit.words() else { return None };
+        let mut kernel = self.kernel(Packet::reported(hit)?, id, index);
+        kernel.execution.device = u32::try_from(device as i32).ok();
+        let mut queue = self.take_queue(signal, id, index);
+        let (cause, is_own) = queue.ring_of(index).unzip();
+        if is_own == Some(false) {
+            queue.borrow(index, token);
+        }
+        (queue.is_wrapped, self.has_wrapped) = (true, true);
+        self.queues.insert(signal, queue);
+        self.row.from_helper += 1;
+        let pending = Pending { kernel, cause: cause.or(nested_in) };
+        if token == 0 || self.running.len() >= 1 << 18 {
+            self.finish(pending);
+        } else if let Some(stale) = self.running.insert(token, pending) {
+            self.finish(stale);
+        }
+        None
+    }
+
+    fn completed(&mut self, token: u64, times: Option<(u64, u64)>) {
+        if let Some(mut pending) = self.running.remove(&token) {
+            let execution = &mut pending.kernel.execution;
+            (execution.device_start_ns, execution.device_end_ns) = times.unzip();
+            self.row.timed += u64::from(times.is_some());
+            self.finish(pending);
+        }
+    }
+
+    /// Nothing is left to wait for but the end of its call.
+    fn finish(&mut self, pending: Pending) {
+        let open = pending.cause.as_ref().and_then(|cause| self.open.get_mut(&cause.id));
+        match open.filter(|open| open.finished.len() < MAX_AWAITING_END) {
+            Some(open) => open.finished.push(pending),
+            None => self.ready.push(pending),
+        }
+    }
+
+    fn settle(&mut self, now_ns: u64) {
+        let mut due = Vec::new();
+        self.queues.retain(|_, queue| {
+            due.extend(queue.take_unclaimed(now_ns.saturating_sub(CLAIM_NS)));
+            true
+        });
+        due.into_iter().for_each(|pending| self.finish(pending));
+    }
+
+    /// The program has ended, and its addresses mean nothing any more.
+    fn close(&mut self) {
+        self.settle(u64::MAX);
+        let mut tokens = Vec::from_iter(self.running.keys().copied());
+        tokens.sort_unstable();
+        tokens.into_iter().for_each(|token| self.completed(token, None));
+        self.queues.clear();
+        self.new_queues.clear();
+    }
+
+    /// Gives the summary's row, and adds what its reader should know.
+    pub fn report(&self, info: &ProcessInfo, coverage: &mut Coverage) -> Option<DispatchRow> {
+        let (mut row, pid) = (self.row.clone(), info.pid);
+        row.helper = info.has_helper.then_some(match () {
+            () if self.is_runtime_unknown => "unknown_runtime",
+            () if self.has_wrapped => "active",
+            () => "no_queue",
+        });
+        let (gaps, failed, hidden) = (row.gaps, row.failed_reads, row.hidden);
+        let untimed = (row.from_helper - row.timed).saturating_add(row.decoded);
+        let saw_no_queue = self.stores > 0 && row.queues == 0 && hidden == 0 && !self.has_wrapped;
+        let notes = [
+            (
+                gaps > 0,
+                format!(
+                    "{gaps} packets in the queues of pid {pid} were not seen, so kernels may be missing."
+                ),
+            ),
+            (
+                failed > 0,
+                format!(
+                    "{failed} doorbells of pid {pid} could not be read, as when a queue lies in device memory."
+                ),
+            ),
+            (
+                self.extended > 0,
+                format!(
+                    "{} dispatches of pid {pid} have the clustered form, which is not decoded; only direct HIP launches of them are counted.",
+                    self.extended
+                ),
+            ),
+            (
+                hidden > 0,
+                format!(
+                    "Another tool's intercept queue hides the packets of {hidden} launches in pid {pid}. They are counted from their arguments, and the kernels of graphs are missing."
+                ),
+            ),
+            (
+                saw_no_queue,
+                format!(
+                    "Pid {pid} stored to HSA signals and rang no doorbell that could be read. If it ran kernels, another tool's intercept queue hides them."
+                ),
+            ),
+            (
+                row.helper == Some("unknown_runtime"),
+                format!(
+                    "The HSA helper in pid {pid} does not know this runtime and has left it alone, so there are no device times."
+                ),
+            ),
+            (
+                row.helper == Some("no_queue"),
+                format!(
+                    "The HSA helper in pid {pid} is loaded, but no queue wrapped by it was seen, so there are no device times."
+                ),
+            ),
+            (
+                row.helper == Some("active") && untimed > 0,
+                format!(
+                    "{untimed} dispatches of pid {pid} have no device times: they had not finished at the end, or their queue was not wrapped."
+                ),
+            ),
+        ];
+        coverage
+            .notes
+            .extend(notes.into_iter().filter(|(is_due, _)| *is_due).map(|(_, note)| note));
+        let is_blind = [gaps, failed, hidden, self.extended].iter().any(|&count| count > 0);
+        coverage.blind_intervals = coverage.blind_intervals.saturating_add(is_blind.into());
+        (self.stores > 0 || row.queues > 0 || info.has_helper).then_some(row)
+    }
+
+    pub fn evictions(&self) -> u64 {
+        self.kernels.evictions + self.queues.evictions + self.copies.evictions()
+    }
+}
+
+impl Pending {
+    fn into_record(self, pid: u32) -> Record {
+        let Self { mut kernel, cause } = self;
+        if let Some(cause) = &cause {
+            let execution = &mut kernel.execution;
+            (execution.stream, execution.device) =
+                (cause.stream, execution.device.or(cause.device));
+            execution.start_ns = Some(cause.start_ns);
+            execution.end_ns = cause.end_ns.get().copied().flatten();
+        }
+        if kernel.name.is_empty() {
+            let address = || Some(kernel.dispatch.as_ref()?.kernel_object?.to_string().into());
+            let launched = cause.as_ref().and_then(|cause| cause.name.clone());
+            kernel.name = launched.or_else(address).unwrap_or_default();
+        }
+        let (tid, correlation_id) = cause.map(|cause| (cause.tid, cause.id)).unzip();
+        Record { activity: Activity::Kernel(kernel), pid, tid, correlation_id }
+    }
+}

@@ -1,0 +1,73 @@
+//! Tells the stream what each dispatched kernel object is, the first time and when that changes.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::catalog::{Api, Kind};
+use crate::discover::AddressSpace;
+use crate::event::{Fact, Hit, ProcessId};
+use crate::vendor::amdgpu::GpuKernel;
+use crate::vendor::aql::Packet;
+
+const MAX_CACHED: usize = 65536;
+
+#[derive(Default)]
+pub struct GpuKernels {
+    told: FxHashMap<u64, Arc<GpuKernel>>,
+    /// Those looked up since code was last loaded or unloaded.
+    checked: FxHashSet<u64>,
+    last_unload_ns: u64,
+}
+
+impl GpuKernels {
+    pub fn explain(
+        &mut self,
+        process: ProcessId,
+        space: &AddressSpace,
+        api: &Api,
+        hit: &Hit,
+    ) -> Vec<Fact> {
+        if api.kind == Kind::Code {
+            self.checked.clear();
+            if api.subject == "unload" {
+                self.last_unload_ns = self.last_unload_ns.max(hit.time_ns);
+            }
+            // The buffer that it came from may be freed soon.
+            if hit.is_exit && space.gpu_code.scanned_ns() < hit.time_ns {
+                space.gpu_code.scan(space);
+            }
+        }
+        let mut fact = |packet: Packet| {
+            let address = packet.kernel_object();
+            let kernel = packet.is_dispatch().then(|| self.news(space, address, hit.time_ns))??;
+            Some(Fact::GpuKernel { process, address, kernel })
+        };
+        match api.kind {
+            Kind::Doorbell => Packet::announced(hit).filter_map(|(_, it)| fact(it)).collect(),
+            Kind::Report => Packet::reported(hit).and_then(fact).into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// `None` if the stream knows all there is to know.
+    fn news(
+        &mut self,
+        space: &AddressSpace,
+        address: u64,
+        time_ns: u64,
+    ) -> Option<Option<Arc<GpuKernel>>> {
+        if self.checked.len() >= MAX_CACHED {
+            self.checked.clear();
+        }
+        self.checked.insert(address).then_some(())?;
+        let code = &space.gpu_code;
+        let find = || code.kernel_at(address, self.last_unload_ns);
+        let rescan = || (code.scanned_ns() < time_ns).then(|| code.scan(space))?;
+        let found = find().or_else(|| rescan().and_then(|()| find()));
+        let earlier = self.told.remove(&address);
+        let found = found.filter(|_| self.told.len() < MAX_CACHED);
+        self.told.extend(found.clone().map(|kernel| (address, kernel)));
+        (found != earlier).then_some(found)
+    }
+}
