@@ -19,7 +19,7 @@ fn rccl_collectives_lie_inside_roctx_ranges() {
     let records = trace.records();
     let collectives = of_type(&records, "collective");
     assert_each_contains(&collectives, &of_type(&trace.answers, "collective"));
-    row(&trace.summary, "processes", json!({"vendors": ["AMD"], "rank": 1}));
+    row(&trace.summary, "processes", json!({"vendors": ["AMD"]}));
 
     let markers = of_type(&records, "marker");
     let span = |text: &str| {

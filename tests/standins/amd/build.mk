@@ -25,7 +25,8 @@ $(THUNK): $(wildcard amd/thunk/*) $(RIG_HEADERS)
 
 HSA_PROGRAMS := $(patsubst amd/workloads/%.c,$(RIG)/%,$(wildcard amd/workloads/hsa_*.c))
 $(HSA_PROGRAMS): $(RIG)/%: amd/workloads/%.c $(THUNK)
-	$(CC) $(CFLAGS) -isystem $(ROCM)/6.1.0/include $< $(RIG_LINK) -lhsa-runtime64
+	$(CC) $(CFLAGS) -isystem $(ROCM)/6.1.0/include $< $(RIG_LINK) \
+		-Wl,--no-as-needed -lhsa-runtime64
 
 $(RIG)/libother_tool.so: amd/workloads/other_tool.cpp $(THUNK)
 	$(CXX) $(CFLAGS) -isystem $(ROCM)/5.2.3/include -isystem $(ROCM)/5.2.3/include/hsa \

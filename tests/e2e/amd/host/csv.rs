@@ -72,7 +72,8 @@ fn a_hip_program_exports_as_rocprofv3_would_write_it() {
             triple(row, "Grid") == execution["global_size"]
                 && triple(row, "Workgroup") == execution["block"]
                 && integer(row, "LDS_Block_Size") == execution["shared_bytes"]
-                && integer(row, "End_Timestamp") - integer(row, "Start_Timestamp") == duration
+                && (call_of(row)["Function"] == "hipLaunchCooperativeKernel"
+                    || integer(row, "End_Timestamp") - integer(row, "Start_Timestamp") == duration)
         };
         assert!(kernels.iter().any(is_it), "no row for {execution}");
     }

@@ -10,7 +10,7 @@ use npu_trace_tests::{
 use super::hip::assert_launches;
 use super::rig::{
     NEW, OLD, answers, assert_device_times, assert_summary_counts, between_gates, calls_by_id,
-    executed, hip_tour, in_order, on, pair,
+    copies, executed, hip_tour, in_order, on, pair,
 };
 use crate::support::{assert_contains, assert_each_contains, by_queue, has_note};
 
@@ -124,7 +124,7 @@ fn dispatches_of_every_shape_and_copies_get_device_times() {
         assert_each_contains(&kernels, &by_queue(&wanted));
         assert_device_times(&pair(&kernels, &executed(&answers, false)));
 
-        let copies = of_type(&records, "copy");
+        let copies = copies(&records);
         let directions = ["host_to_device", "device_to_host"].map(|it| json!({"direction": it}));
         assert_each_contains(&copies, &directions.each_ref());
         assert_device_times(&copies.into_iter().zip(executed(&answers, true)).collect::<Vec<_>>());
@@ -155,11 +155,19 @@ fn hip_launches_and_graph_replays_get_device_times() {
     let records = trace.records();
     assert_launches(&records, &answers);
     let kernels = in_order(&records);
-    assert_device_times(&pair(&kernels, &executed(&answers, false)));
+    // The runtime shares one queue among all cooperative launches, and the helper leaves it alone.
+    let calls = calls_by_id(&records);
+    let (untimed, timed): (Vec<_>, Vec<_>) =
+        pair(&kernels, &executed(&answers, false)).into_iter().partition(|(kernel, _)| {
+            calls[&number(&kernel["correlation_id"])]["name"] == "hipLaunchCooperativeKernel"
+        });
+    assert_device_times(&timed);
+    row(&trace.summary, "dispatches", json!({"timed": timed.len(), "decoded": untimed.len()}));
+    assert!(has_note(&trace.summary, "have no device times"), "{}", trace.summary["coverage"]);
     assert_summary_counts(&trace.summary, &kernels);
     assert!(!has_note(&trace.summary, "intercept queue"), "{}", trace.summary["coverage"]);
 
-    let copies = of_type(&records, "copy");
+    let copies = copies(&records);
     assert_each_contains(&copies, &of_type(&answers, "copy"));
     let pinned = copies.iter().find(|copy| copy["bytes"] == 1 << 20).unwrap();
     let duration = number(&pinned["device_end_ns"]) - number(&pinned["device_start_ns"]);

@@ -37,7 +37,7 @@ fn a_late_attach_sees_what_the_program_did() {
     pair(&kernels, &executed(answers, false));
     assert_summary_counts(summary, &kernels);
     for kernel in &kernels {
-        assert_contains(kernel, &json!({"target": "gfx90a", "device_start_ns": null}));
+        assert_contains(kernel, &json!({"device": 0, "target": "gfx90a", "device_start_ns": null}));
     }
     let counts = json!({"decoded": kernels.len(), "gaps": 0, "failed_reads": 0, "hidden": 0});
     assert_contains(row(summary, "dispatches", json!({})), &counts);
@@ -47,7 +47,8 @@ fn a_late_attach_sees_what_the_program_did() {
         number(&row(summary, "apis", json!({"name": "hsa_amd_memory_pool_free"}))["calls"]) > 0
     );
     assert_eq!(rows(summary, "memory", json!({})).len(), 2, "{}", summary["memory"]);
-    let device = json!({"kind": "device", "live_bytes": 5000, "peak_bytes": (3 << 20) + 5000});
+    let device =
+        json!({"kind": "device", "device": 0, "live_bytes": 5000, "peak_bytes": (3 << 20) + 5000});
     row(summary, "memory", device);
     row(summary, "memory", json!({"kind": "host", "live_bytes": 0, "peak_bytes": 1 << 20}));
     row(summary, "apis", json!({"name": "hipMalloc", "error_counts": {"hipErrorOutOfMemory": 1}}));

@@ -6,3 +6,4 @@ mod hip;
 mod hsa;
 mod registers;
 mod rig;
+mod rows;

@@ -70,6 +70,13 @@ pub fn in_order(records: &[Value]) -> Vec<&Value> {
     kernels
 }
 
+/// The `copy` records in the order of their calls. With the helper they come as they complete.
+pub fn copies(records: &[Value]) -> Vec<&Value> {
+    let mut copies = of_type(records, "copy");
+    copies.sort_by_key(|copy| number(&copy["start_ns"]));
+    copies
+}
+
 pub fn is_hips_own(kernel: &Value) -> bool {
     kernel["name"].as_str().unwrap().starts_with("__amd_rocclr_")
 }

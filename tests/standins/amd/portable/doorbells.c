@@ -82,9 +82,10 @@ int main(void) {
     send(old, INVALID, 5);
     send(old, DISPATCH, 1);
 
+    // The packet behind a failed read is one more gap.
     send(unreadable, DISPATCH, 1);
     OK(munmap(unreadable->ring, SLOTS * 64));
     unreadable->write_index++;
     ring(unreadable);
-    EXPECT("dispatches", "'queues':2,'decoded':308,'gaps':5,'failed_reads':1");
+    EXPECT("dispatches", "'queues':2,'decoded':308,'gaps':6,'failed_reads':1");
 }

@@ -2,9 +2,10 @@
 #include "api.h"
 
 static __thread int depth;
-static uint64_t last_id, marks, stopped;
+static uint64_t last_id, stopped;
+static const char *last_mark;
 
-void roctxMarkA(const char *text) { __atomic_add_fetch(&marks, 1, __ATOMIC_RELAXED); }
+void roctxMarkA(const char *text) { __atomic_store_n(&last_mark, text, __ATOMIC_RELAXED); }
 
 int roctxRangePushA(const char *text) { return depth++; }
 

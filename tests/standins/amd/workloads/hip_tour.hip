@@ -152,6 +152,7 @@ int main(int argc, char **argv) {
     standin_forget_executed();
     gate();
 
+    OK(hipSetDevice(0));
     use_memory();
     launch_directly();
     replay(early, 30, 2);

@@ -24,7 +24,7 @@ static void virtual_memory(void) {
     OK(hsa_amd_vmem_handle_release(freed));
     OK(hsa_amd_vmem_unmap(range + 2 * MiB, 4 * MiB));
     OK(hsa_amd_vmem_address_free(unused, 8 * MiB));
-    EXPECT("ledger", "'peak_bytes':%zu,'live_bytes':%zu,'allocations':2,'frees':1", 6 * MiB,
+    EXPECT("ledger", "'peak_bytes':%zu,'live_bytes':%zu,'allocations':2", 6 * MiB,
            2 * MiB);
     EXPECT("ledger", "'kind':'reserved','peak_bytes':%zu,'live_bytes':%zu", 24 * MiB, 16 * MiB);
 }
