@@ -27,7 +27,7 @@ pub use tables::FreedSlots;
 use tables::Tables;
 use traced::Traced;
 
-use crate::catalog::Selection;
+use crate::catalog::{Api, Kind, Selection};
 use crate::discover::{Files, Task};
 use crate::event::{GapKind, ProcessId, ProcessInfo};
 use crate::sys::process::pidfd;
@@ -176,7 +176,8 @@ impl Attacher {
         }
         let selection = &self.context.policy.selection;
         let file = self.context.files.open_by_name(Task(pid), path);
-        file.is_ok_and(|file| file.contents.functions.iter().any(|it| selection.wants(&it.api)))
+        let is_wanted = |api: &Api| api.kind != Kind::Report && selection.wants(api);
+        file.is_ok_and(|file| file.contents.functions.iter().any(|it| is_wanted(&it.api)))
     }
 
     pub fn pids(&self) -> Vec<u32> {

@@ -143,3 +143,33 @@ fn environment(library: &str) -> BTreeMap<&'static str, String> {
         ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1".to_owned()),
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_helper_is_small_and_runs_on_glibc_2_28() {
+        let minor = |text: &[u8]| {
+            let version = std::str::from_utf8(text).ok()?.strip_prefix("GLIBC_2.")?;
+            version.split('.').next()?.parse::<u32>().ok()
+        };
+        let newest = LIBRARY.split(|&byte| byte == 0).filter_map(minor).max();
+        assert!(newest.is_some_and(|minor| minor <= 28), "{newest:?}");
+        assert!(LIBRARY.len() < 128 << 10);
+    }
+
+    #[test]
+    fn a_folder_that_others_can_change_is_refused() {
+        let root = std::env::temp_dir().join(format!("npu-trace-folders-{}", std::process::id()));
+        let (open, link) = (root.join("open"), root.join("link"));
+        fs::create_dir_all(&open).unwrap();
+        fs::set_permissions(&open, Permissions::from_mode(0o777)).unwrap();
+        std::os::unix::fs::symlink(&root, &link).unwrap();
+        let errors = [open.join("inside"), open, link].map(|it| prepare_folder(&it).err());
+        fs::remove_dir_all(root).unwrap();
+        for error in errors {
+            assert_eq!(error.unwrap().to_string(), "another user can change it");
+        }
+    }
+}

@@ -46,7 +46,8 @@ struct Node {
 
 struct CodeObject {
     node: Node,
-    is_loaded: bool,
+    /// When it was first found missing.
+    gone_ns: Option<u64>,
     last_seen_ns: u64,
     kernels: FxHashMap<u64, Arc<GpuKernel>>,
     bytes: usize,
@@ -68,9 +69,16 @@ impl GpuCode {
     }
 
     /// An object that was last seen before an unload may have lost its addresses to another.
-    pub fn kernel_at(&self, address: u64, last_unload_ns: u64) -> Option<Arc<GpuKernel>> {
+    pub fn kernel_at(
+        &self,
+        address: u64,
+        time_ns: u64,
+        last_unload_ns: u64,
+    ) -> Option<Arc<GpuKernel>> {
         let history = self.history();
-        let mut credible = history.objects.iter().filter(|it| it.last_seen_ns >= last_unload_ns);
+        let mut credible = history.objects.iter().filter(|it| {
+            it.last_seen_ns >= last_unload_ns && it.gone_ns.is_none_or(|gone| gone > time_ns)
+        });
         credible.find_map(|object| object.kernels.get(&address)).cloned()
     }
 
@@ -92,10 +100,10 @@ impl GpuCode {
         let nodes = lists.iter().map(|&list| walk(&memory, list)).collect::<Option<Vec<_>>>()?;
         let nodes = nodes.concat();
         let mut fresh: FxHashSet<_> = nodes.iter().collect();
-        for object in history.objects.iter_mut().filter(|object| object.is_loaded) {
-            object.is_loaded = fresh.remove(&object.node);
-            if object.is_loaded {
-                object.last_seen_ns = now;
+        for object in history.objects.iter_mut().filter(|object| object.gone_ns.is_none()) {
+            match fresh.remove(&object.node) {
+                true => object.last_seen_ns = now,
+                false => object.gone_ns = Some(now),
             }
         }
         let mut room = history.forget_oldest();
@@ -109,7 +117,7 @@ impl GpuCode {
             }
             let mut object = CodeObject {
                 node: node.clone(),
-                is_loaded: true,
+                gone_ns: None,
                 last_seen_ns: now,
                 kernels: FxHashMap::default(),
                 bytes: 0,
@@ -129,10 +137,11 @@ impl GpuCode {
 impl History {
     /// Gives the bytes that are free then.
     fn forget_oldest(&mut self) -> usize {
-        let mut unloaded = self.objects.iter().filter(|object| !object.is_loaded).count();
+        let mut unloaded = self.objects.iter().filter(|object| object.gone_ns.is_some()).count();
         let mut bytes: usize = self.objects.iter().map(|object| object.bytes).sum();
         self.objects.retain(|object| {
-            let goes = !object.is_loaded && (unloaded > MAX_UNLOADED || bytes > MAX_BYTES / 2);
+            let goes =
+                object.gone_ns.is_some() && (unloaded > MAX_UNLOADED || bytes > MAX_BYTES / 2);
             if goes {
                 (unloaded, bytes) = (unloaded - 1, bytes - object.bytes);
             }

@@ -62,7 +62,7 @@ impl GpuKernels {
         }
         self.checked.insert(address).then_some(())?;
         let code = &space.gpu_code;
-        let find = || code.kernel_at(address, self.last_unload_ns);
+        let find = || code.kernel_at(address, time_ns, self.last_unload_ns);
         let rescan = || (code.scanned_ns() < time_ns).then(|| code.scan(space))?;
         let found = find().or_else(|| rescan().and_then(|()| find()));
         let earlier = self.told.remove(&address);
