@@ -77,6 +77,12 @@ pub enum Fact {
         process: ProcessId,
     },
     Gap(Gap),
+    Window(Window),
+    /// What the probes have cost the process's threads so far, under a budget.
+    Overhead {
+        process: ProcessId,
+        added_ns: u64,
+    },
     /// Comes once a second.
     Clock(ClockSample),
     /// The trace ended in good order.
@@ -104,6 +110,12 @@ pub struct ProcessInfo {
     pub rank: Option<u32>,
     /// The device that open files or the environment point to.
     pub inferred_device: Option<u32>,
+    pub physical_device: Option<u32>,
+    pub container: Option<String>,
+    pub pod: Option<String>,
+    pub slurm_job: Option<String>,
+    /// The signal that ended it, where that could be learnt.
+    pub killed_by: Option<i32>,
     pub attached_late: bool,
     pub safe_returns: bool,
     pub libraries: Vec<Library>,
@@ -134,6 +146,22 @@ pub struct Totals {
     pub max_ns: u64,
     /// The buckets that are not empty, in order, with their counts.
     pub buckets: Vec<(u16, u64)>,
+}
+
+/// Sampled functions were switched off. Their open calls will not be seen to return.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub process: ProcessId,
+    pub end_ns: u64,
+    pub calls: Vec<SampledCalls>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SampledCalls {
+    pub slot: u32,
+    pub seen: u64,
+    /// An estimate of the calls between the window before and this one.
+    pub missed: u64,
 }
 
 /// Something that the trace misses, or that a reader should know.

@@ -27,6 +27,7 @@ mod bytes;
 mod catalog;
 mod cli;
 mod correlate;
+mod daemon;
 mod discover;
 mod event;
 mod live;

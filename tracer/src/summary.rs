@@ -70,7 +70,8 @@ impl Summary {
             evictions,
             refused_sites,
             blind_intervals,
-            damaged_chunks
+            damaged_chunks,
+            sampled_apis
         );
         ours.complete &= theirs.complete;
         ours.notes.extend(theirs.notes);
@@ -94,6 +95,7 @@ pub struct ProcessRow {
     pub attached_late: bool,
     pub returns: &'static str,
     pub probed_functions: usize,
+    pub added_ns: Option<u64>,
     pub vendors: Vec<String>,
     pub libraries: Vec<Library>,
 }
@@ -114,6 +116,17 @@ pub struct ApiRow {
     pub p99_ns: Option<u64>,
     pub max_ns: Option<u64>,
     pub histogram: Vec<Bucket>,
+    pub sampled: Option<Sampled>,
+}
+
+/// Of an API that a budget switched off for a part of the time.
+#[derive(Serialize, Clone, Copy, Default)]
+pub struct Sampled {
+    pub estimated_calls: u64,
+    /// Calls that were open when their window closed.
+    pub cut_calls: u64,
+    /// One of those lasted at least this long.
+    pub longest_cut_ns: Option<u64>,
 }
 
 #[derive(Serialize, Clone, Copy)]
@@ -224,5 +237,6 @@ pub struct Coverage {
     pub refused_sites: u64,
     pub blind_intervals: u64,
     pub damaged_chunks: u64,
+    pub sampled_apis: u64,
     pub notes: Vec<String>,
 }

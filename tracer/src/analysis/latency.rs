@@ -7,7 +7,7 @@ use npu_trace_common::bucket_bounds;
 
 use crate::catalog::Api;
 use crate::event::Totals;
-use crate::summary::{ApiRow, Bucket};
+use crate::summary::{ApiRow, Bucket, Sampled};
 
 /// The bucket of `u64::MAX`.
 const LAST_BUCKET: u16 = 1919;
@@ -56,6 +56,7 @@ impl ApiTally {
             p99_ns: None,
             max_ns,
             histogram,
+            sampled: None,
         };
         row.set_percentiles();
         row
@@ -66,6 +67,10 @@ impl ApiTally {
 pub fn merge_rows(rows: &[&ApiRow]) -> ApiRow {
     let mut merged = rows[0].clone();
     for row in &rows[1..] {
+        if merged.sampled.is_some() || row.sampled.is_some() {
+            let estimated_calls = merged.all_calls().saturating_add(row.all_calls());
+            merged.sampled = Some(Sampled { estimated_calls, ..Sampled::default() });
+        }
         merged.calls = merged.calls.saturating_add(row.calls);
         merged.errors = merged.errors.saturating_add(row.errors);
         merged.total_ns =
@@ -83,6 +88,11 @@ pub fn merge_rows(rows: &[&ApiRow]) -> ApiRow {
 }
 
 impl ApiRow {
+    /// With those that sampling is estimated to have missed.
+    pub fn all_calls(&self) -> u64 {
+        self.sampled.map_or(self.calls, |sampled| sampled.estimated_calls)
+    }
+
     fn set_percentiles(&mut self) {
         let at =
             |share| Some(percentile(&self.histogram, share)?.max(self.min_ns?).min(self.max_ns?));

@@ -10,6 +10,7 @@ mod ledger;
 mod markers;
 mod process;
 mod profiler;
+mod sampling;
 mod summarize;
 mod work;
 
@@ -126,6 +127,16 @@ impl<S: Sink> Analysis<S> {
         tallies.fold(0, |sum, tally| sum.saturating_add(tally.totals.lost_events))
     }
 
+    pub fn slot(&self, slot: u32) -> Option<(ProcessId, &Arc<Api>)> {
+        let slot = self.slots.get(&slot)?;
+        Some((slot.process, &self.processes.get(&slot.process)?.apis[slot.tally].api))
+    }
+
+    /// Drops an ended process from the summary, for a trace that goes on without end.
+    pub fn forget(&mut self, id: ProcessId) {
+        self.processes.remove(&id);
+    }
+
     pub fn flush(&mut self) {
         for process in self.processes.values_mut() {
             process.flush(&self.shared, &mut self.sink);
@@ -226,6 +237,22 @@ impl<S: Sink> Consumer for Analysis<S> {
             }
             Fact::Exit { process } => self.exit(*process),
             Fact::Gap(gap) => self.note(gap),
+            Fact::Window(window) => {
+                if let Some(process) = self.processes.get_mut(&window.process) {
+                    for calls in &window.calls {
+                        let slot = self.slots.get(&calls.slot);
+                        if let Some(slot) = slot.filter(|slot| slot.process == window.process) {
+                            process.sampling.add(&process.apis[slot.tally].api, calls.missed);
+                        }
+                    }
+                    process.close_window(window, &mut self.shared, &mut self.sink);
+                }
+            }
+            Fact::Overhead { process, added_ns } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.sampling.added_ns = Some(*added_ns);
+                }
+            }
             Fact::Clock(sample) => {
                 self.last_ns = self.last_ns.max(sample.monotonic_ns);
                 self.shared.clocks.add(*sample);

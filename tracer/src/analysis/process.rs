@@ -11,11 +11,12 @@ use super::latency::ApiTally;
 use super::ledger::{Block, BlockKey, Ledger};
 use super::markers::Markers;
 use super::profiler::{Class, Held, Profiling, shape};
+use super::sampling::Sampling;
 use super::work::{self, Names, WorkTotals};
 use super::{Shared, Sink};
 use crate::catalog::{Api, Kind, Role};
 use crate::correlate::{Call, Open, OpenCalls};
-use crate::event::{Hit, ProcessInfo};
+use crate::event::{Hit, ProcessInfo, Window};
 use crate::record::{Activity, Handle, Memory, MemoryKind, Record};
 use crate::summary::InFlightRow;
 
@@ -33,6 +34,7 @@ pub struct Process {
     pub names: Names,
     pub work: WorkTotals,
     pub profiling: Profiling,
+    pub sampling: Sampling,
     /// The calls that were open when the process or the trace ended.
     pub in_flight: Vec<InFlightRow>,
     /// An allocation or a free ended in a way that was not seen.
@@ -66,6 +68,17 @@ impl Process {
                 self.apis[tally].count_error(error);
             }
             self.end(call, shared, sink);
+        }
+    }
+
+    pub fn close_window(&mut self, window: &Window, shared: &mut Shared, sink: &mut dyn Sink) {
+        let is_cut = |open: &Open| {
+            open.entry.time_ns <= window.end_ns
+                && window.calls.iter().any(|it| it.slot == open.entry.slot)
+        };
+        for open in self.open.take_if(is_cut).iter().rev() {
+            self.sampling.cut(open, window.end_ns);
+            self.end(Call { open, exit: None }, shared, sink);
         }
     }
 

@@ -6,9 +6,17 @@ use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
 use crate::catalog::Kind;
 use crate::output::units::counted;
+use crate::event::ProcessId;
 use crate::summary::{Coverage, Of, ProcessRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {
+    /// Only the tables of one process.
+    pub fn summary_of(&self, id: ProcessId) -> Summary {
+        let mut summary = Summary::default();
+        self.processes.get(&id).into_iter().for_each(|process| add_process(&mut summary, process));
+        summary
+    }
+
     pub fn summary(&self) -> Summary {
         let meta = SummaryMeta {
             trace: self.meta.clone(),
@@ -24,7 +32,8 @@ impl<S: Sink> Analysis<S> {
         coverage.lost_events = self.lost_events();
         coverage.unpaired_calls =
             summary.apis.iter().fold(0, |sum, api| sum.saturating_add(api.row.unpaired));
-        add_notes(coverage, summary.in_flight.len() as u64, self.notes_left_out);
+        let cut = summary.apis.iter().filter_map(|api| Some(api.row.sampled?.cut_calls)).sum();
+        add_notes(coverage, summary.in_flight.len() as u64, cut, self.notes_left_out);
         summary
     }
 }
@@ -43,6 +52,7 @@ fn add_process(summary: &mut Summary, process: &Process) {
         attached_late: info.attached_late,
         returns: if info.safe_returns { "safe" } else { "auto" },
         probed_functions: info.probed_functions,
+        added_ns: process.sampling.added_ns,
         vendors: info.vendors.clone(),
         libraries: info.libraries.clone(),
     };
@@ -50,6 +60,9 @@ fn add_process(summary: &mut Summary, process: &Process) {
 
     let called = process.apis.iter().filter(|tally| tally.totals.calls > 0);
     let mut apis: Vec<_> = called.map(|tally| tally.row()).collect();
+    apis.iter_mut().for_each(|api| process.sampling.annotate(api));
+    summary.coverage.sampled_apis += process.sampling.count();
+    summary.coverage.notes.extend(process.sampling.note(info.pid));
     apis.sort_by_key(|api| (Reverse(api.total_ns), api.name.clone()));
     add(&mut summary.apis, process, apis);
 
@@ -63,7 +76,11 @@ fn add_process(summary: &mut Summary, process: &Process) {
     add(&mut summary.memory, process, memory);
     add(&mut summary.copies, process, process.work.copies());
     add(&mut summary.kernels, process, process.work.kernels());
-    add(&mut summary.collectives, process, process.collectives.rows());
+    let mut collectives: Vec<_> = process.collectives.rows().collect();
+    if process.sampling.touches(&[Kind::Collective, Kind::Join, Kind::Leave]) {
+        collectives.iter_mut().for_each(|row| (row.sequence_from, row.bytes) = ("sampled", None));
+    }
+    add(&mut summary.collectives, process, collectives);
     add(&mut summary.resources, process, process.resources.rows());
     add(&mut summary.graphs, process, process.graphs.rows());
     add(&mut summary.heaps, process, process.heaps.rows());
@@ -83,6 +100,8 @@ fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> 
         |kind| matches!(kind, Kind::Allocate | Kind::Free | Kind::Map | Kind::Unmap);
     if process.apis.iter().any(|it| changes_memory(it.api.kind) && it.totals.lost_events > 0) {
         Some("allocations or frees were lost")
+    } else if process.sampling.touches(&[Kind::Allocate, Kind::Free, Kind::Map, Kind::Unmap]) {
+        Some("allocations or frees were sampled")
     } else if coverage.damaged_chunks > 0 {
         Some("a part of the recording is damaged")
     } else if process.info.misses_frees {
@@ -94,9 +113,9 @@ fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> 
     }
 }
 
-fn add_notes(coverage: &mut Coverage, in_flight: u64, left_out: u64) {
+fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, left_out: u64) {
     let Coverage { lost_events, evictions, .. } = *coverage;
-    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight);
+    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight + cut);
     let notes = [
         (
             lost_events,
@@ -110,6 +129,7 @@ fn add_notes(coverage: &mut Coverage, in_flight: u64, left_out: u64) {
             "without a duration: left by a jump or an exception, nested too deep, or with no return that can be probed safely.",
         ),
         (in_flight, "call", "still running at the end, and so without a duration."),
+        (cut, "call", "open at the close of a window, and so without a duration."),
         (left_out, "further note", "left out."),
     ];
     let due = notes.iter().filter(|(count, ..)| *count > 0);
@@ -122,6 +142,7 @@ fn add_notes(coverage: &mut Coverage, in_flight: u64, left_out: u64) {
         coverage.refused_sites,
         coverage.blind_intervals,
         coverage.damaged_chunks,
+        coverage.sampled_apis,
     ];
     coverage.complete = gaps.iter().all(|&count| count == 0);
 }

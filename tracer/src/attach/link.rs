@@ -30,6 +30,11 @@ impl Drop for Link {
 }
 
 impl Link {
+    /// While this is kept, a link for the same sites is quick to make and to close.
+    pub fn definition(&self) -> Option<Arc<Definition>> {
+        self.definition.clone()
+    }
+
     /// A link for the same sites that hangs on another thread, if this one needs that.
     pub fn moved_to(&self, thread: Task) -> Option<io::Result<Self>> {
         Some(Self::bound(self.definition.clone()?, thread))

@@ -1,5 +1,6 @@
 //! Puts probes into processes and takes them out.
 
+mod budget;
 mod closer;
 pub mod host;
 mod kernel;
@@ -17,6 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use budget::Governor;
+pub use budget::gate::Sample;
 use closer::Closer;
 pub use kernel::Kernel;
 pub use link::Linker;
@@ -44,6 +47,8 @@ pub struct Context {
     pub policy: Policy,
     /// Probe the loader too, so that a thread stops when it has loaded a library.
     pub holds: bool,
+    /// The share of wall time that probes may add to a process, where a `Governor` runs.
+    pub budget: Option<f64>,
     /// Those of `--probe` that some process had.
     pub found_symbols: FxHashSet<Arc<str>>,
 }
@@ -74,6 +79,7 @@ impl Attacher {
             outbox,
             policy,
             holds: false,
+            budget: None,
             found_symbols: FxHashSet::default(),
         };
         Ok(Self { context, processes: FxHashMap::default(), next_id: 0, is_closed: false })
@@ -151,6 +157,9 @@ impl Attacher {
             traced.ending_threads.retain(|&tid| Task(pid).path(format!("task/{tid}")).exists());
         }
         traced.ending_threads.insert(tid);
+        if tid == pid {
+            traced.look_for_killer();
+        }
         traced.thread.0 == tid
     }
 

@@ -21,6 +21,7 @@ pub enum Message {
         process: ProcessId,
         space: Arc<AddressSpace>,
     },
+    Window(super::Sample),
     /// The kernel's tables may drop what they hold under this process key.
     Forget {
         key: u64,

@@ -22,7 +22,7 @@ struct Group {
 
 /// Links belong to the file and not to an address, so they outlive a dlclose and an exec.
 pub struct ProbedFile {
-    handle: Arc<File>,
+    pub handle: Arc<File>,
     groups: Vec<Group>,
     /// Sites without a link, each with its reason unless the whole file was reported.
     pub refused: BTreeMap<u64, Option<&'static str>>,

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use npu_trace_common::{InProcess, Site, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::budget::gate::{Gate, Gated};
 use super::link::Target;
 use super::policy::entry_role;
 use super::probed_file::{Offsets, ProbedFile};
@@ -17,7 +18,7 @@ use crate::catalog::{Api, Arch, Kind};
 use crate::discover::{AddressSpace, FileKey, Identity, MappedFile, Task, lower_layers};
 use crate::event::{Fact, GapKind, ProcessInfo};
 use crate::sys::clock::now_ns;
-use crate::sys::process::read_memory;
+use crate::sys::process::{exit_status, read_memory};
 
 struct SlotUse {
     slot: u32,
@@ -41,6 +42,9 @@ pub struct Traced {
     pub scanned_ns: u64,
     /// When the running program was first probed.
     pub probed_ns: Option<u64>,
+    /// The slots that the budget allows only in windows. Their sites are the gate's.
+    pub sampled: FxHashSet<u32>,
+    pub gate: Arc<Mutex<Gate>>,
     key: Option<u64>,
     announced: Option<ProcessInfo>,
     files: FxHashMap<FileKey, ProbedFile>,
@@ -61,6 +65,8 @@ impl Traced {
             space: Arc::default(),
             scanned_ns: 0,
             probed_ns: None,
+            sampled: FxHashSet::default(),
+            gate: Arc::default(),
             key: None,
             announced: None,
             files: FxHashMap::default(),
@@ -76,6 +82,15 @@ impl Traced {
 
     pub fn has_probes(&self) -> bool {
         !self.slots.is_empty()
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (&Arc<str>, u32)> {
+        self.slots.iter().map(|(name, used)| (name, used.slot))
+    }
+
+    /// Brings the probes in step with `sampled`. It fails only for a thread that has ended.
+    pub fn resample(&mut self, context: &mut Context) {
+        let _ = self.key.map(|key| self.place_probes(context, key, None));
     }
 
     fn target(&self) -> Target {
@@ -183,6 +198,8 @@ impl Traced {
             if !identity.command.is_empty() {
                 (info.command, info.container_pid) = (identity.command, identity.container_pid);
                 (info.rank, info.inferred_device) = (identity.rank, identity.device);
+                (info.container, info.pod) = (identity.container, identity.pod);
+                (info.slurm_job, info.physical_device) = (identity.slurm_job, identity.physical_device);
             }
         }
         let apis = || self.space.functions().map(|(_, function)| &*function.api);
@@ -270,13 +287,18 @@ impl Traced {
     ) -> io::Result<()> {
         let space = self.space.clone();
         let mut sites = FxHashMap::default();
-        let mut fresh = Vec::new();
+        let (mut fresh, mut gated) = (Vec::new(), Gated::default());
         for (&file_key, file) in &space.files {
             let mut wanted = self.wanted_in(context, file_key, file);
             if wanted.is_empty() && !self.files.contains_key(&file_key) {
                 continue;
             }
+            let is_sampled = |_: &u64, (site, api): &mut (Site, Option<_>)| {
+                api.is_some() && self.sampled.contains(&site.slot)
+            };
+            let sampled: Wanted = wanted.extract_if(.., is_sampled).collect();
             self.link_file(context, file_key, file, &mut wanted)?;
+            self.add_gated(&mut gated, file_key, sampled);
             let mut new_entries = 0;
             for mapping in space.code_of(file_key) {
                 for (&offset, (site, _)) in &wanted {
@@ -288,7 +310,7 @@ impl Traced {
             }
             fresh.extend((new_entries > 0).then_some((file, new_entries)));
         }
-        self.set_sites(context, key, sites);
+        self.set_all_sites(context, key, sites, gated);
         for (file, count) in fresh {
             let (pid, path) = (self.info.pid, file.path.display());
             if let Some(since) = blind_since {
@@ -305,6 +327,31 @@ impl Traced {
         Ok(())
     }
 
+    fn add_gated(&self, gated: &mut Gated, key: FileKey, mut sampled: Wanted) {
+        let Some(probed) = self.files.get(&key).filter(|_| !sampled.is_empty()) else { return };
+        sampled.retain(|offset, _| !probed.refused.contains_key(offset));
+        for mapping in self.space.code_of(key) {
+            let place = |(&offset, (site, _)): (&u64, &(Site, _))| {
+                Some((mapping.address_of(offset)?, *site))
+            };
+            gated.sites.extend(sampled.iter().filter_map(place));
+        }
+        gated.files.push((probed.handle.clone(), offsets_of(&sampled)));
+    }
+
+    fn set_all_sites(
+        &mut self,
+        context: &mut Context,
+        key: u64,
+        sites: FxHashMap<u64, Site>,
+        gated: Gated,
+    ) {
+        let gate = self.gate.clone();
+        let mut gate = gate.lock().unwrap();
+        self.set_sites(context, key, sites);
+        gate.replace(gated, &self.sites, (self.info.id, key), context);
+    }
+
     /// Takes the sites that could not be linked out of `wanted`.
     fn link_file(
         &mut self,
@@ -313,10 +360,7 @@ impl Traced {
         file: &MappedFile,
         wanted: &mut Wanted,
     ) -> io::Result<()> {
-        let returns =
-            wanted.iter().filter(|(_, (site, _))| site.role == role::ENTRY_WITH_TRAMPOLINE);
-        let offsets: Offsets =
-            [wanted.keys().copied().collect(), returns.map(|(&offset, _)| offset).collect()];
+        let offsets = offsets_of(wanted);
         let (pid, path, target) = (self.info.pid, file.path.display(), self.target());
         let is_new = !self.files.contains_key(&key);
         let mut probed =
@@ -418,6 +462,7 @@ impl Traced {
             self.files.drain().for_each(|(_, file)| file.close(&context.closer, true));
         }
         self.thread = main;
+        self.info.killed_by = None;
         self.ending_threads.clear();
         // The new program may have been scanned already, before word of the exec came.
         if self.probed_ns.take_if(|probed_ns| *probed_ns < time_ns).is_some() {
@@ -428,19 +473,34 @@ impl Traced {
     /// Stops counting at once, and closes the links in the background.
     pub fn detach(&mut self, context: &mut Context) {
         if let Some(key) = self.key.take() {
-            self.set_sites(context, key, FxHashMap::default());
+            self.set_all_sites(context, key, FxHashMap::default(), Gated::default());
             context.tables.release_process_key(key);
             context.outbox.send(Message::Forget { key });
         }
         self.files.drain().for_each(|(_, file)| file.close(&context.closer, false));
     }
 
+    /// `/proc` shows an exit status until the parent has collected it, and from Linux 6.15 a pidfd
+    /// does after that.
+    pub fn look_for_killer(&mut self) {
+        let status = Task(self.info.pid).exit_status().or_else(|| exit_status(&self.pidfd));
+        let signal = status.filter(|&it| libc::WIFSIGNALED(it)).map(|it| libc::WTERMSIG(it));
+        self.info.killed_by = signal.or(self.info.killed_by);
+    }
+
     pub fn end(mut self, context: &mut Context) {
         self.detach(context);
         if self.announced.is_some() {
+            self.look_for_killer();
+            self.send_info(context);
             context.outbox.send(Message::Exit { process: self.info.id });
         }
     }
+}
+
+fn offsets_of(wanted: &Wanted) -> Offsets {
+    let returns = wanted.iter().filter(|(_, (site, _))| site.role == role::ENTRY_WITH_TRAMPOLINE);
+    [wanted.keys().copied().collect(), returns.map(|(&offset, _)| offset).collect()]
 }
 
 fn is_entry(site: &Site) -> bool {

@@ -1,10 +1,13 @@
 //! The commands of the `npu-trace` binary.
 
 mod attach;
+mod config;
+mod daemon;
 mod doctor;
 mod guardian;
 mod inventory;
 mod launch;
+mod manual;
 mod offline;
 mod options;
 mod output_file;
@@ -44,6 +47,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
         Command::Export(export) => offline::export(&export),
+        Command::Daemon(_) => daemon::daemon(),
+        Command::Manual { folder } => manual::write(&folder),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),

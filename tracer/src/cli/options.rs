@@ -34,6 +34,11 @@ pub enum Command {
     Report(Report),
     /// Write the records of recordings for other tools
     Export(Export),
+    /// Watch the host, or only some processes, under a budget, and serve metrics
+    Daemon(super::config::Daemon),
+    /// Write the manual pages and shell completions into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// List the processes that use an accelerator
     Ps(Inquiry),
     /// List what can be traced, in general or in a process
@@ -115,6 +120,9 @@ pub struct Tracing {
     /// The buffer between the probes and the tracer, from 4K to 1G [default: 16M, or 64M where a profiler may run]
     #[arg(long, value_name = "SIZE", value_parser = ring_size)]
     pub ring_size: Option<usize>,
+    /// Sample the hottest functions, so that probes add at most this share of time to a process
+    #[arg(long, value_name = "PERCENT", value_parser = budget)]
+    pub budget: Option<f64>,
     #[command(flatten)]
     pub display: Display,
 }
@@ -195,7 +203,13 @@ pub fn size(text: &str) -> Option<usize> {
     digits.trim().parse::<usize>().ok()?.checked_mul(1 << shift)
 }
 
-fn ring_size(text: &str) -> Result<usize, String> {
+pub fn budget(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let share = percent.filter(|percent| (0.01..=100.0).contains(percent)).map(|it| it / 100.0);
+    share.ok_or_else(|| "give a share from 0.01% to 100% with its sign, such as 1%".to_owned())
+}
+
+pub fn ring_size(text: &str) -> Result<usize, String> {
     let bytes = size(text).filter(|bytes| (4 << 10..=1 << 30).contains(bytes));
     bytes.ok_or_else(|| "give a size from 4K to 1G, such as 256K or 64M".to_owned())
 }

@@ -37,6 +37,7 @@ impl Tracing {
             policy: self.choice.policy()?,
             ring_bytes: self.ring_size,
             with_children: !self.no_children,
+            budget: self.budget,
         })
     }
 

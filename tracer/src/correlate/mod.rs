@@ -48,6 +48,13 @@ impl OpenCalls {
         })
     }
 
+    pub fn take_if(&mut self, is_due: impl Fn(&Open) -> bool) -> Vec<Open> {
+        self.threads
+            .values_mut()
+            .flat_map(|calls| calls.extract_if(.., |open| is_due(open)))
+            .collect()
+    }
+
     pub fn on_thread(&mut self, tid: u32) -> &mut [Open] {
         self.threads.get_mut(&tid).map_or(&mut [], Vec::as_mut_slice)
     }

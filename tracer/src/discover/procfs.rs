@@ -127,6 +127,11 @@ impl Task {
         Some((self.start_time()? * TICK_NS).saturating_sub(suspended_ns()))
     }
 
+    /// The wait status of a thread that is ending, unless that is zero.
+    pub fn exit_status(self) -> Option<i32> {
+        self.stat(52)?.trim().parse().ok().filter(|&status| status != 0 && !self.is_live())
+    }
+
     pub fn is_stopped(self) -> bool {
         self.stat(3).as_deref() == Some("T")
     }

@@ -7,6 +7,7 @@ pub mod holder;
 mod reader;
 mod ring;
 mod totals;
+mod windows;
 
 use std::io::{self, PipeWriter, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -18,7 +19,7 @@ use aya_log::EbpfLogger;
 use follower::Follower;
 use reader::Reader;
 
-use crate::attach::{Attacher, Kernel, Message, Policy, mailbox};
+use crate::attach::{Attacher, Governor, Kernel, Message, Policy, mailbox};
 use crate::catalog::{Arch, Kind};
 use crate::discover::{AddressSpace, Files, Scope, Task, descendants};
 use crate::event::{Consumer, Fact, Meta};
@@ -33,6 +34,8 @@ pub struct Options {
     pub policy: Policy,
     pub ring_bytes: Option<usize>,
     pub with_children: bool,
+    /// The share of wall time that probes may add to each process's threads.
+    pub budget: Option<f64>,
 }
 
 pub struct Session {
@@ -42,6 +45,7 @@ pub struct Session {
     probe_log: Option<EbpfLogger<&'static dyn log::Log>>,
     /// With the pipe that stops it.
     follower: Option<(JoinHandle<()>, PipeWriter)>,
+    governor: Option<Governor>,
 }
 
 impl Session {
@@ -69,13 +73,17 @@ impl Session {
         outbox.send(Message::Fact(Fact::Meta(meta)));
         outbox.send(Message::Fact(Fact::Clock(first_sample)));
         let program_id = context.linker.program_id().filter(|_| with_log);
-        Ok(Self {
+        let mut session = Self {
             with_children: options.with_children,
             reader: Reader::new(kernel, inbox, context.tables.freed_slots.clone())?,
             probe_log: program_id.and_then(|id| EbpfLogger::init_from_id(id).ok()),
             attacher: Arc::new(Mutex::new(attacher)),
             follower: None,
-        })
+            governor: None,
+        };
+        session.attacher().context.budget = options.budget;
+        session.governor = options.budget.map(|_| Governor::start(&session.attacher)).transpose()?;
+        Ok(session)
     }
 
     pub fn attacher(&self) -> MutexGuard<'_, Attacher> {
@@ -129,6 +137,7 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.stop_probing();
+        self.governor = None;
         self.attacher().wait_for_links();
     }
 }

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::annotate::Annotator;
 use super::ring::Ring;
 use super::totals::Collector;
+use super::windows::Windows;
 use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
 use crate::catalog::Api;
 use crate::discover::Task;
@@ -50,6 +51,7 @@ pub struct Reader {
     slots: FxHashMap<u32, Slot>,
     annotators: FxHashMap<ProcessId, Annotator>,
     collector: Collector,
+    windows: Windows,
     /// Ended processes, each with the ring position after its last event.
     exits: Vec<(ProcessId, u64)>,
     forgotten_keys: Vec<u64>,
@@ -70,6 +72,7 @@ impl Reader {
             slots: FxHashMap::default(),
             annotators: FxHashMap::default(),
             collector: Collector::default(),
+            windows: Windows::default(),
             exits: Vec::new(),
             forgotten_keys: Vec::new(),
             reported_full: [0; _],
@@ -87,12 +90,14 @@ impl Reader {
     /// Passes on what has come so far.
     pub fn read(&mut self, consumer: &mut impl Consumer) -> Result<()> {
         self.take_news(consumer)?;
-        let (end, mut hit) = (self.ring.end(), Hit::default());
+        let (start_ns, end, mut hit) = (clock::now_ns(), self.ring.end(), Hit::default());
         while self.ring.next(end, &mut hit) {
             if self.inbox.has_news() {
                 self.take_news(consumer)?;
             }
+            self.pass_windows(hit.time_ns, consumer)?;
             let Some(slot) = self.slots.get(&hit.slot) else { continue };
+            self.windows.note(slot.process, &hit);
             if slot.is_annotated
                 && let Some(annotator) = self.annotators.get_mut(&slot.process)
             {
@@ -102,6 +107,7 @@ impl Reader {
             }
             consumer.hit(&hit)?;
         }
+        self.pass_windows(start_ns, consumer)?;
         self.pass_exits(consumer)?;
         if clock::now_ns() - self.last_tick_ns >= TICK_NS {
             self.tick(consumer, true)?;
@@ -135,9 +141,17 @@ impl Reader {
                 Message::Space { process, space } => {
                     self.annotators.entry(process).or_default().set_space(space)
                 }
+                Message::Window(sample) => self.windows.add(sample),
                 Message::Forget { key } => self.forgotten_keys.push(key),
                 Message::Exit { process } => self.exits.push((process, self.ring.end())),
             }
+        }
+        Ok(())
+    }
+
+    fn pass_windows(&mut self, until_ns: u64, consumer: &mut impl Consumer) -> Result<()> {
+        while let Some(window) = self.windows.take(until_ns) {
+            consumer.fact(&Fact::Window(window))?;
         }
         Ok(())
     }
@@ -156,6 +170,7 @@ impl Reader {
         consumer.fact(&Fact::Clock(clock::sample()))?;
         for process in ended {
             self.annotators.remove(&process);
+            self.windows.forget(process);
             consumer.fact(&Fact::Exit { process })?;
         }
         slots.iter().for_each(|&slot| self.collector.clear(&self.kernel, slot));

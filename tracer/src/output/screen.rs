@@ -125,8 +125,19 @@ impl Screen<'_> {
         let row = |api: &ApiRow| {
             let times = [api.total_ns, api.p50_ns, api.p99_ns, api.max_ns]
                 .map(|ns| or_unknown(ns, units::duration));
-            [cells![api.name, units::count(api.calls), units::count(api.errors)], times.into()]
-                .concat()
+            [
+                cells![
+                    api.name,
+                    format!(
+                        "{}{}",
+                        if api.sampled.is_some() { "~" } else { "" },
+                        units::count(api.all_calls())
+                    ),
+                    units::count(api.errors)
+                ],
+                times.into(),
+            ]
+            .concat()
         };
         let titles = cells!["API", "calls", "errors", "total", "p50", "p99", "max"];
         let limit = if style.apis.is_empty() { API_ROWS } else { usize::MAX };
@@ -218,7 +229,11 @@ impl Screen<'_> {
         let row = |of: &Of<crate::summary::CollectiveRow>| {
             let row = &of.row;
             let guessed = if row.rank_source == Some("environment") { " (launcher's)" } else { "" };
-            let since = if row.sequence_from == "attach" { " since attach" } else { "" };
+            let since = match row.sequence_from {
+                "attach" => " since attach",
+                "sampled" => " of those seen",
+                _ => "",
+            };
             cells![
                 self.label(of, &row.name),
                 or_unknown(row.communicator_id.or(row.communicator), |it| it.to_string()),

@@ -72,6 +72,7 @@ impl<W: Write> Writer<W> {
                 return Ok(());
             }
             Fact::Totals(totals) => self.introduce_slot(totals.slot),
+            Fact::Window(window) => window.calls.iter().for_each(|it| self.introduce_slot(it.slot)),
             Fact::Symbol { process, .. } | Fact::Caller { process, .. } => {
                 self.introduce_process(*process)
             }

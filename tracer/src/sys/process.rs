@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use super::{checked, new_fd};
 
@@ -10,6 +10,28 @@ use super::{checked, new_fd};
 pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
     // SAFETY: the call takes no pointers and returns a new descriptor.
     unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+}
+
+/// The wait status of a process that has been collected.
+pub fn exit_status(pidfd: &OwnedFd) -> Option<i32> {
+    const GET_INFO: u32 = 0xc040_ff0b;
+    const INFO_EXIT: u32 = 1 << 3;
+    #[repr(C, align(8))]
+    struct Info([u32; 16]);
+    let mut info = Info([0; 16]);
+    info.0[0] = INFO_EXIT;
+    // SAFETY: the request gives the size of `info`, which the kernel keeps to.
+    let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), GET_INFO as _, &raw mut info) };
+    (result == 0 && info.0[0] & INFO_EXIT != 0).then_some(info.0[15] as i32)
+}
+
+/// The allocator would otherwise keep what a burst of processes once needed.
+pub fn release_free_memory() {
+    // SAFETY: the call takes no pointers.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 pub fn signal(pid: u32, signal: i32) {
@@ -75,6 +97,15 @@ pub fn raise_limits() {
 pub fn raise_thread_priority() {
     // SAFETY: the call takes no pointers; on Linux it changes only this thread.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -10) };
+}
+
+/// For a thread that does little and must do it on time. Threads that it starts are the same.
+pub fn make_thread_urgent() {
+    raise_thread_priority();
+    // SAFETY: the parameters are a valid struct. Without the privilege nothing changes.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 1 })
+    };
 }
 
 pub fn effective_user() -> u32 {

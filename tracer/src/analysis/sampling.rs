@@ -1,0 +1,83 @@
+//! What a budget left out of a process's figures.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::catalog::{Api, Kind};
+use crate::correlate::Open;
+use crate::summary::{ApiRow, Sampled};
+
+#[derive(Default)]
+pub struct Sampling {
+    apis: BTreeMap<Arc<str>, (Kind, Sampled)>,
+    pub added_ns: Option<u64>,
+}
+
+impl Sampling {
+    pub fn add(&mut self, api: &Api, missed: u64) {
+        let (_, row) = self.apis.entry(api.name.clone()).or_insert((api.kind, Sampled::default()));
+        row.estimated_calls = row.estimated_calls.saturating_add(missed);
+    }
+
+    /// The call's return will not be seen, so all that is known is that it lasted until then.
+    pub fn cut(&mut self, open: &Open, end_ns: u64) {
+        if let Some((_, row)) = self.apis.get_mut(&open.api.name).filter(|_| open.awaits_return()) {
+            row.cut_calls += 1;
+            let at_least_ns = end_ns.saturating_sub(open.entry.time_ns);
+            row.longest_cut_ns = row.longest_cut_ns.max(Some(at_least_ns));
+        }
+    }
+
+    pub fn touches(&self, kinds: &[Kind]) -> bool {
+        self.apis.values().any(|(kind, _)| kinds.contains(kind))
+    }
+
+    pub fn annotate(&self, row: &mut ApiRow) {
+        row.sampled = self.apis.get(&row.name).map(|(_, it)| Sampled {
+            estimated_calls: it.estimated_calls.saturating_add(row.calls),
+            ..*it
+        });
+    }
+
+    pub fn count(&self) -> u64 {
+        self.apis.len() as u64
+    }
+
+    pub fn note(&self, pid: u32) -> Option<String> {
+        let mut names = Vec::from_iter(self.apis.keys().take(3).map(|name| name.to_string()));
+        names.extend((self.apis.len() > 3).then(|| format!("{} more", self.apis.len() - 3)));
+        (!names.is_empty()).then(|| {
+            format!(
+                "To keep the budget, pid {pid} had {} sampled. Counts marked ~ are estimates; all other figures cover only the calls that were seen.",
+                names.join(", ")
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::analysis::{Analysis, NoRecords};
+    use crate::catalog::{CATALOG, Kind};
+    use crate::event::{Consumer, Fact, Hit, ProcessInfo, SampledCalls, Totals, Window};
+
+    #[test]
+    fn a_call_that_its_window_cuts_off_has_a_lower_bound_and_is_not_in_flight() {
+        let row = CATALOG.apis.iter().find(|api| api.kind == Kind::Sync).unwrap().row.clone();
+        let mut analysis = Analysis::new(NoRecords);
+        analysis.fact(&Fact::Process(ProcessInfo::default().into())).unwrap();
+        analysis.fact(&Fact::Api { slot: 0, process: 0, row }).unwrap();
+        analysis.fact(&Fact::Totals(Totals { calls: 1, ..Totals::default() })).unwrap();
+        analysis.hit(&Hit { time_ns: 100, ..Hit::default() }).unwrap();
+        assert_eq!(analysis.summary().in_flight.len(), 1);
+
+        let calls = vec![SampledCalls { slot: 0, seen: 1, missed: 9 }];
+        analysis.fact(&Fact::Window(Window { process: 0, end_ns: 350, calls })).unwrap();
+        analysis.finish();
+        let summary = analysis.summary();
+        let sampled = summary.apis[0].row.sampled.unwrap();
+        assert_eq!((sampled.estimated_calls, sampled.cut_calls), (10, 1));
+        assert_eq!(sampled.longest_cut_ns, Some(250));
+        assert!(summary.in_flight.is_empty() && !summary.coverage.complete);
+    }
+}

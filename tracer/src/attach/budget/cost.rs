@@ -1,0 +1,162 @@
+//! Measures what a hit costs on this host, with the real programs on functions of our own.
+
+use std::arch::naked_asm;
+use std::fmt;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context as _, Result};
+use npu_trace_common::{InProcess, Plan, Site, failure, role};
+
+use crate::attach::link::{Link, Target};
+use crate::attach::{Context, entry_role, host};
+use crate::catalog::Arch;
+use crate::discover::{Function, MappedFile};
+use crate::output::units;
+use crate::sys::clock::now_ns;
+
+const BATCHES: usize = 9;
+const CALLS_IN_BATCH: u32 = 8;
+
+/// Each returns zero. The kernel emulates the first instruction of the first, and steps the others'.
+macro_rules! subjects {
+    ($($name:ident: $x86_64:literal, $aarch64:literal;)*) => {$(
+        // SAFETY: the code keeps the stack and the saved registers as it found them.
+        #[unsafe(naked)]
+        extern "C" fn $name() -> i32 {
+            #[cfg(target_arch = "x86_64")]
+            naked_asm!($x86_64);
+            #[cfg(target_arch = "aarch64")]
+            naked_asm!($aarch64);
+        }
+    )*};
+}
+
+subjects! {
+    emulated: "push rbp; xor eax, eax; pop rbp; ret", "b 1f; 1: mov w0, wzr; ret";
+    stepped: "xor eax, eax; ret", "mov w0, wzr; ret";
+    with_ret: "sub eax, eax; ret", "sub w0, w0, w0; ret";
+}
+const SUBJECTS: [extern "C" fn() -> i32; 3] = [emulated, stepped, with_ret];
+const RET_OFFSET: u64 = if cfg!(target_arch = "x86_64") { 2 } else { 4 };
+
+/// How many times one call meets each of the subjects' kinds of probes.
+#[derive(Clone, Copy, Default)]
+pub struct Hits([f64; 3]);
+
+impl Hits {
+    /// A call may pass through every function that has its name.
+    pub fn of(layers: &[(&MappedFile, &Function)], safe_returns: bool) -> Self {
+        let mut hits = [0.0; 3];
+        for (file, function) in layers {
+            let is_emulated = is_emulated(&file.handle, function.offset + function.sites.entry);
+            match entry_role(function, safe_returns) {
+                Some(role::ENTRY_WITH_RET) if !is_emulated => hits[2] += 1.0,
+                Some(role::ENTRY_WITH_RET) => hits[1] += 1.0,
+                Some(_) => hits[usize::from(!is_emulated)] += 1.0,
+                None => {}
+            }
+        }
+        Self(if hits == [0.0; 3] { [0.0, 0.0, 1.0] } else { hits })
+    }
+}
+
+/// True for `push`, `nop` and relative branches. On arm64 functions hardly ever start with a branch.
+fn is_emulated(file: &File, offset: u64) -> bool {
+    let mut code = [0; 2];
+    Arch::HOST == Arch::X86_64
+        && file.read_exact_at(&mut code, offset).is_ok()
+        && matches!(
+            code,
+            [0x50..=0x57 | 0x70..=0x7f | 0x90 | 0xe8 | 0xe9 | 0xeb, _]
+                | [0x41, 0x50..=0x57]
+                | [0x0f, 0x80..=0x8f]
+        )
+}
+
+/// Nanoseconds for a call of each subject.
+#[derive(Clone, Copy, Default)]
+pub struct Costs([f64; 3]);
+
+impl Costs {
+    pub fn of(self, hits: Hits) -> f64 {
+        self.0.iter().zip(hits.0).map(|(cost, count)| cost * count).sum()
+    }
+
+    pub fn lowest(self) -> f64 {
+        self.0.into_iter().fold(f64::MAX, f64::min)
+    }
+
+    pub fn highest(self) -> f64 {
+        self.0.into_iter().fold(1.0, f64::max)
+    }
+
+    pub fn approach(&mut self, measured: Self) {
+        self.0.iter_mut().zip(measured.0).for_each(|(cost, now)| *cost += (now - *cost) / 3.0);
+    }
+}
+
+impl fmt::Display for Costs {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let [low, high] = [self.lowest(), self.highest()].map(|ns| units::duration(ns as u64));
+        write!(formatter, "{low} to {high}")
+    }
+}
+
+pub struct Meter {
+    links: Vec<Link>,
+    /// Under a seccomp filter, some kernels would kill us for a uretprobe.
+    safe_returns: bool,
+}
+
+impl Meter {
+    pub fn new(context: &mut Context) -> Result<Self> {
+        let me = host::own_task();
+        let safe_returns = host::uretprobes_trip_seccomp() && me.is_seccomp_filtered();
+        let key = context.tables.process_key(me.0, me).context("too many PID namespaces")?;
+        // The reader knows no such slot, and drops its events.
+        let slot = context.tables.slot().context("no slot is free")?;
+        context.kernel.enabled_ns(slot).store(0, std::sync::atomic::Ordering::SeqCst);
+        let typical = Plan { words: 6, failure: failure::NONZERO, ..Plan::default() };
+        let plan = context.tables.plan(&typical).context("no plan is free")?;
+
+        let [emulated, stepped, with_ret] = SUBJECTS.map(|subject| subject as usize as u64);
+        let mut sites = vec![(with_ret, role::ENTRY_WITH_RET), (with_ret + RET_OFFSET, role::RET)];
+        if !safe_returns {
+            sites.extend([emulated, stepped].map(|address| (address, role::ENTRY_WITH_TRAMPOLINE)));
+        }
+        let holds_us = |it: &crate::discover::Mapping| (it.start..it.end).contains(&with_ret);
+        let code = me.mappings()?.into_iter().find(holds_us).context("our code is in no file")?;
+        let file = context.files.open(me, &code)?.handle;
+        let mut offsets = Vec::new();
+        for (address, role) in sites {
+            let site = Site { slot, plan, role, layer: 1 };
+            context.kernel.sites.insert(InProcess { process: key, value: address }, site)?;
+            offsets.push(address - code.start + code.offset);
+        }
+        let target = Target { pid: me.0, thread: me };
+        let mut links = vec![context.linker.link(&file, &offsets, false, target)?];
+        if !safe_returns {
+            links.push(context.linker.link(&file, &offsets[2..], true, target)?);
+        }
+        Ok(Self { links, safe_returns })
+    }
+
+    /// The median of short batches, which leaves out those that were preempted.
+    pub fn measure(&self) -> Costs {
+        Costs(SUBJECTS.map(|subject| {
+            let subject = if self.safe_returns { with_ret } else { subject };
+            let mut batches = [(); BATCHES].map(|()| {
+                let start = now_ns();
+                (0..CALLS_IN_BATCH).for_each(|_| _ = std::hint::black_box(subject)());
+                now_ns() - start
+            });
+            batches.sort_unstable();
+            batches[BATCHES / 2] as f64 / f64::from(CALLS_IN_BATCH)
+        }))
+    }
+
+    pub fn close(self, context: &Context) {
+        self.links.into_iter().for_each(|link| context.closer.close(link));
+    }
+}

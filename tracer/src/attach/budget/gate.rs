@@ -1,0 +1,107 @@
+//! The sites of a process's sampled functions, which count only while a window is open.
+//!
+//! It has a lock of its own, so that a window never waits for the attacher to close.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use npu_trace_common::{InProcess, Plan, Site, role};
+use rustc_hash::FxHashMap;
+
+use crate::attach::probed_file::Offsets;
+use crate::attach::{Context, Kernel, Message};
+use crate::event::ProcessId;
+use crate::sys::clock::now_ns;
+
+/// What a window saw.
+#[derive(Default)]
+pub struct Sample {
+    pub process: ProcessId,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// What its calls cost the process's threads.
+    pub cost_ns: f64,
+    pub slots: Vec<SampledSlot>,
+}
+
+pub struct SampledSlot {
+    pub slot: u32,
+    pub calls: u64,
+    /// The time without probes that the window stands for.
+    pub off_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Gated {
+    pub sites: BTreeMap<u64, Site>,
+    pub files: Vec<(Arc<File>, Offsets)>,
+}
+
+#[derive(Default)]
+pub struct Gate {
+    pub gated: Gated,
+    /// A window that spans a change is of no use.
+    pub version: u64,
+    pub idle_slot: Option<u32>,
+    /// For each slot, the time up to which its calls are counted or estimated.
+    pub covered_ns: BTreeMap<u32, u64>,
+    key: u64,
+    idle_plan: u16,
+}
+
+impl Gate {
+    /// `steady` has the sites that are traced in full, which may have been ours until now.
+    pub fn replace(
+        &mut self,
+        gated: Gated,
+        steady: &FxHashMap<u64, Site>,
+        (process, key): (ProcessId, u64),
+        context: &mut Context,
+    ) {
+        if gated.sites == self.gated.sites {
+            self.gated = gated;
+            return;
+        }
+        let is_kept =
+            |address: &u64| gated.sites.contains_key(address) || steady.contains_key(address);
+        for &value in self.gated.sites.keys().filter(|address| !is_kept(address)) {
+            context.kernel.sites.remove(InProcess { process: key, value });
+        }
+        let end_ns = now_ns();
+        let covered =
+            |site: &Site| (site.slot, *self.covered_ns.get(&site.slot).unwrap_or(&end_ns));
+        self.covered_ns = gated.sites.values().map(covered).collect();
+        (self.gated, self.key, self.version) = (gated, key, self.version + 1);
+        self.idle_plan = context.tables.plan(&Plan::default()).unwrap_or(0);
+        self.shut(&context.kernel);
+        let slots = self.covered_ns.keys().map(|&slot| SampledSlot { slot, calls: 0, off_ns: 0 });
+        let sample =
+            Sample { process, start_ns: end_ns, end_ns, cost_ns: 0.0, slots: slots.collect() };
+        if !sample.slots.is_empty() {
+            context.outbox.send(Message::Window(sample));
+        }
+    }
+
+    pub fn open(&self, kernel: &Kernel) {
+        let now = now_ns();
+        self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(now, SeqCst));
+        for (&value, &site) in &self.gated.sites {
+            let _ = kernel.sites.insert(InProcess { process: self.key, value }, site);
+        }
+    }
+
+    /// Hits still cost until the breakpoints are gone, so they go on being counted, in the idle slot.
+    pub fn shut(&self, kernel: &Kernel) {
+        for (&value, site) in self.gated.sites.iter().filter(|(_, site)| site.role != role::RET) {
+            let place = InProcess { process: self.key, value };
+            let idle = |slot| Site { slot, plan: self.idle_plan, role: role::ENTRY_ONLY, ..*site };
+            match self.idle_slot {
+                Some(slot) => _ = kernel.sites.insert(place, idle(slot)),
+                None => kernel.sites.remove(place),
+            }
+        }
+        self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(u64::MAX, SeqCst));
+    }
+}

@@ -1,0 +1,193 @@
+//! Keeps the time that probes add to each process under a share of wall time.
+//!
+//! Every hit is charged to its process. When one has used up its credit, its hottest functions
+//! move behind a gate, which a thread of its own opens for short windows.
+
+mod account;
+mod cost;
+pub mod gate;
+mod switch;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use account::Account;
+use anyhow::{Result, anyhow};
+use cost::{Costs, Meter};
+use rustc_hash::FxHashMap;
+use switch::Switch;
+
+use super::traced::Traced;
+use super::{Attacher, Context, Message};
+use crate::event::{Fact, ProcessId};
+use crate::sys::clock::now_ns;
+use crate::sys::process::raise_thread_priority;
+use crate::sys::{SharedMemory, page_size};
+
+const SECOND_NS: u64 = 1_000_000_000;
+const POLL: Duration = Duration::from_millis(50);
+/// The rest of the budget is for bursts, and for hits that cost more than measured, on cold caches.
+const PLANNED_SHARE: f64 = 0.6;
+/// The least that a call puts into the ring.
+const BYTES_PER_CALL: f64 = 40.0;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Stops its threads when dropped, which must not happen under the attacher's lock.
+pub struct Governor {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Governor {
+    /// Enforces the attacher's `budget`, which may change later.
+    pub fn start(attacher: &Arc<Mutex<Attacher>>) -> Result<Self> {
+        let mut locked = lock(attacher);
+        let context = &mut locked.context;
+        let meter = Meter::new(context).map_err(|error| {
+            anyhow!("cannot measure what a probe costs: {error:#}; see `npu-trace doctor`")
+        })?;
+        let costs = meter.measure();
+        log::info!("a traced call costs {costs}");
+        let planner = Planner {
+            attacher: attacher.clone(),
+            ring_end: SharedMemory::map(
+                context.kernel.events.fd(),
+                page_size(),
+                page_size(),
+                false,
+            )?,
+            meter,
+            costs,
+            processes: FxHashMap::default(),
+            retired: Vec::new(),
+            idle_slots: Vec::new(),
+        };
+        let stop = Arc::<AtomicBool>::default();
+        let stopped = stop.clone();
+        Ok(Self { stop, thread: Some(std::thread::spawn(move || planner.run(&stopped))) })
+    }
+}
+
+impl Drop for Governor {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        if let Some(thread) = self.thread.take() {
+            thread.thread().unpark();
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Governed {
+    account: Arc<Mutex<Account>>,
+    switch: Option<JoinHandle<()>>,
+    /// The cost that the reader was last told of, and when.
+    reported: (u64, u64),
+}
+
+struct Planner {
+    attacher: Arc<Mutex<Attacher>>,
+    /// Tells at a glance that nothing is busy, so that the counts need not be read.
+    ring_end: SharedMemory,
+    meter: Meter,
+    costs: Costs,
+    processes: FxHashMap<ProcessId, Governed>,
+    /// Of processes that have ended, until their switches have.
+    retired: Vec<Governed>,
+    /// These never become an API's, since the ring may still hold their events.
+    idle_slots: Vec<u32>,
+}
+
+impl Planner {
+    fn run(mut self, stop: &AtomicBool) {
+        raise_thread_priority();
+        let (mut looked_ns, mut measured_ns, mut due_bytes) = (0, now_ns(), 0);
+        while !stop.load(Ordering::Relaxed) {
+            let (now, bytes) = (now_ns(), self.ring_end.word(0).load(Ordering::Relaxed));
+            if bytes >= due_bytes || now - looked_ns >= SECOND_NS {
+                // The cost follows the processor's clock and load. Estimates depend on it.
+                let is_sampling = self.processes.values().any(|it| it.switch.is_some());
+                if now - measured_ns >= SECOND_NS * if is_sampling { 1 } else { 30 } {
+                    self.costs.approach(self.meter.measure());
+                    measured_ns = now;
+                }
+                let calls_in_a_second = self.look() * 1e9 / self.costs.highest();
+                (looked_ns, due_bytes) = (now, bytes + (calls_in_a_second * BYTES_PER_CALL) as u64);
+            }
+            std::thread::park_timeout(POLL);
+        }
+        self.meter.close(&lock(&self.attacher).context);
+        let all = self.processes.into_values().chain(self.retired);
+        let switches: Vec<_> = all.filter_map(|it| it.dismiss().switch).collect();
+        switches.into_iter().for_each(|switch| _ = switch.join());
+    }
+
+    /// Gives the share of time that each process may be charged.
+    fn look(&mut self) -> f64 {
+        let attacher = self.attacher.clone();
+        let Attacher { context, processes, .. } = &mut *lock(&attacher);
+        let allowance = context.budget.unwrap_or(1.0) * PLANNED_SHARE;
+        let mut before = std::mem::take(&mut self.processes);
+        for traced in processes.values_mut().filter(|traced| traced.has_probes()) {
+            let mut governed = before.remove(&traced.info.id).unwrap_or_else(|| Governed {
+                account: Arc::new(Mutex::new(Account::new(traced, allowance))),
+                switch: None,
+                reported: (0, 0),
+            });
+            self.govern(&mut governed, traced, context, allowance);
+            self.processes.insert(traced.info.id, governed);
+        }
+        self.retired.extend(before.into_values().map(Governed::dismiss));
+        let is_done = |it: &mut Governed| it.switch.as_ref().is_none_or(JoinHandle::is_finished);
+        let done = self.retired.extract_if(.., is_done);
+        self.idle_slots.extend(done.filter_map(|it| lock(&it.account).idle_slot));
+        allowance
+    }
+
+    fn govern(
+        &mut self,
+        governed: &mut Governed,
+        traced: &mut Traced,
+        context: &mut Context,
+        allowance: f64,
+    ) {
+        let mut account = lock(&governed.account);
+        (account.allowance, account.costs) = (allowance, self.costs);
+        account.charge(traced, &context.kernel);
+        let now = (account.spent_ns as u64, now_ns());
+        if now.0 != governed.reported.0 && now.1 - governed.reported.1 >= SECOND_NS / 2 {
+            governed.reported = now;
+            let fact = Fact::Overhead { process: traced.info.id, added_ns: now.0 };
+            context.outbox.send(Message::Fact(fact));
+        }
+        let hot = account.too_hot(&traced.sampled);
+        if !hot.is_empty() {
+            if account.idle_slot.is_none() {
+                account.idle_slot = self.idle_slots.pop().or_else(|| context.tables.slot());
+            }
+            lock(&traced.gate).idle_slot = account.idle_slot;
+            log::info!("pid {}: sampling {} more functions", traced.info.pid, hot.len());
+            traced.sampled.extend(hot);
+            drop(account);
+            traced.resample(context);
+        }
+        governed.switch.take_if(|switch| switch.is_finished());
+        if governed.switch.is_none() && !traced.sampled.is_empty() {
+            let switch = Switch::new(&self.attacher, &governed.account, traced, context);
+            governed.switch = std::thread::Builder::new().spawn(move || _ = switch.run()).ok();
+        }
+    }
+}
+
+impl Governed {
+    fn dismiss(self) -> Self {
+        lock(&self.account).is_closed = true;
+        self.switch.iter().for_each(|switch| switch.thread().unpark());
+        self
+    }
+}

@@ -1,0 +1,235 @@
+//! Opens the windows of one process.
+//!
+//! A window's length is fixed beforehand and its start is random. One that ended on a count of
+//! calls would stop at every burst, and miss most of them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::account::Account;
+use super::gate::{Gate, Sample, SampledSlot};
+use super::lock;
+use crate::attach::link::{Link, Target};
+use crate::attach::traced::Traced;
+use crate::attach::tracefs::Definition;
+use crate::attach::{Attacher, Context, Kernel, Message, Outbox};
+use crate::event::{GapKind, ProcessId};
+use crate::sys::clock::now_ns;
+use crate::sys::process::make_thread_urgent;
+
+/// Closing a link takes the kernel up to half of this.
+const CYCLE_NS: f64 = 150e6;
+const SHORTEST_NS: f64 = 200e3;
+const LONGEST_NS: f64 = 500e6;
+/// A window that has cost its allowance for this long ends early: the load has jumped.
+const ABORT_NS: f64 = 2e9;
+const CHECK_NS: u64 = 10_000_000;
+/// Writing a breakpoint copies a page of the target and flushes its TLB. In calls, for each site.
+const SWITCH_CALLS: f64 = 16.0;
+/// A function goes back to full tracing by its load over about this long.
+const COOLING_NS: f64 = 5e9;
+
+pub struct Switch {
+    attacher: Arc<Mutex<Attacher>>,
+    account: Arc<Mutex<Account>>,
+    gate: Arc<Mutex<Gate>>,
+    kernel: Arc<Kernel>,
+    outbox: Outbox,
+    pid: u32,
+    process: ProcessId,
+    /// Kept between windows, since they are slow to make.
+    definitions: Vec<Arc<Definition>>,
+    /// For each slot, its load if it were traced in full, and for how long that has been watched.
+    loads: FxHashMap<u32, (f64, f64)>,
+    has_failed: bool,
+}
+
+impl Switch {
+    pub fn new(
+        attacher: &Arc<Mutex<Attacher>>,
+        account: &Arc<Mutex<Account>>,
+        traced: &Traced,
+        context: &Context,
+    ) -> Self {
+        Self {
+            attacher: attacher.clone(),
+            account: account.clone(),
+            gate: traced.gate.clone(),
+            kernel: context.kernel.clone(),
+            outbox: context.outbox.clone(),
+            pid: traced.info.pid,
+            process: traced.info.id,
+            definitions: Vec::new(),
+            loads: FxHashMap::default(),
+            has_failed: false,
+        }
+    }
+
+    /// Returns when the process has ended, or nothing in it is sampled any more.
+    pub fn run(mut self) -> Option<()> {
+        make_thread_urgent();
+        // Averages over windows: the cost per time while open, and that of opening and closing.
+        let (mut load, mut fixed_ns, mut length_ns) = (0.0, 0.0, 1e6);
+        for round in 1u64.. {
+            let idle_before = self.idle_hits();
+            let (links, version, sites) = self.link()?;
+            let window = self.watch(version, length_ns as u64);
+            let end_ns = now_ns();
+            unlink(links);
+
+            let idle_hits = self.idle_hits().saturating_sub(idle_before) as f64;
+            let mut account = lock(&self.account);
+            let call_ns = self.loads.keys().map(|&slot| account.call_ns(slot)).reduce(f64::max);
+            let switch_ns = idle_hits * call_ns.unwrap_or(account.costs.highest())
+                + sites as f64 * SWITCH_CALLS * account.costs.lowest();
+            account.spend(switch_ns);
+            let available = (account.allowance - account.steady_load).max(0.1 * account.allowance)
+                * if account.credit_ns < 0.0 { 0.5 } else { 1.0 };
+            drop(account);
+
+            let weight = (1.0 / round as f64).max(0.1);
+            fixed_ns += weight * (switch_ns - fixed_ns);
+            if let Some((now, was_aborted)) = window {
+                load += if was_aborted { 1.0 } else { weight } * (now - load);
+            }
+            let worth_ns = (available * CYCLE_NS - fixed_ns).max(2.0 * fixed_ns);
+            length_ns =
+                (worth_ns / load.max(1e-9)).min(4.0 * length_ns).clamp(SHORTEST_NS, LONGEST_NS);
+            let off_ns =
+                ((load * length_ns + fixed_ns) / available - length_ns).max(CYCLE_NS / 8.0);
+
+            self.release_cool()?;
+            // The closing took a part of the pause. What is random must come after it.
+            let left_ns = (off_ns - (now_ns() - end_ns) as f64).max(off_ns / 8.0);
+            let random = RandomState::new().hash_one(round) as f64 / u64::MAX as f64;
+            self.sleep_until(now_ns() + (left_ns * 2.0 * random) as u64)?;
+        }
+        None
+    }
+
+    fn sleep_until(&self, time_ns: u64) -> Option<()> {
+        while !lock(&self.account).is_closed {
+            match time_ns.checked_sub(now_ns()) {
+                Some(left) => std::thread::park_timeout(Duration::from_nanos(left)),
+                None => return Some(()),
+            }
+        }
+        None
+    }
+
+    fn idle_hits(&self) -> u64 {
+        lock(&self.account).idle_slot.map_or(0, |slot| self.kernel.calls(slot).load(Relaxed))
+    }
+
+    /// Puts the breakpoints in. Also gives the gate's version, if they all are, and their number.
+    fn link(&mut self) -> Option<(Vec<Link>, Option<u64>, usize)> {
+        let Attacher { context, processes, .. } = &mut *lock(&self.attacher);
+        let traced = processes.get(&self.pid).filter(|it| it.info.id == self.process)?;
+        let (gate, target) = (lock(&self.gate), Target { pid: self.pid, thread: traced.thread });
+        let (mut links, mut version) = (Vec::new(), Some(gate.version));
+        for (file, offsets) in &gate.gated.files {
+            for on_return in [true, false] {
+                let offsets = Vec::from_iter(offsets[usize::from(on_return)].iter().copied());
+                if offsets.is_empty() {
+                    continue;
+                }
+                match context.linker.link(file, &offsets, on_return, target) {
+                    Ok(link) => links.push(link),
+                    Err(error) => {
+                        version = None;
+                        if target.thread.is_live() && !std::mem::replace(&mut self.has_failed, true)
+                        {
+                            let sentence = format!("Pid {} missed a window: {error}.", self.pid);
+                            self.outbox.gap(GapKind::Refused, 1, sentence);
+                        }
+                    }
+                }
+            }
+        }
+        self.definitions = links.iter().filter_map(Link::definition).collect();
+        Some((links, version, gate.gated.sites.len()))
+    }
+
+    /// Keeps the gate open for a while. Gives the load meanwhile, and whether it was cut short.
+    fn watch(&mut self, version: Option<u64>, length_ns: u64) -> Option<(f64, bool)> {
+        let (shared, kernel) = (self.gate.clone(), self.kernel.clone());
+        let current = || Some(lock(&shared)).filter(|gate| Some(gate.version) == version);
+        let slots = Vec::from_iter(current()?.covered_ns.keys().copied());
+        let account = lock(&self.account);
+        let prices = Vec::from_iter(slots.iter().map(|&slot| account.call_ns(slot)));
+        let limit_ns = account.allowance * ABORT_NS;
+        drop(account);
+        let counts = || slots.iter().map(|&slot| kernel.calls(slot).load(Relaxed));
+        let before = Vec::from_iter(counts());
+        let calls = || counts().zip(&before).map(|(now, before)| now.saturating_sub(*before));
+        let cost_ns =
+            || calls().zip(&prices).map(|(calls, price)| calls as f64 * price).sum::<f64>();
+
+        // Sites open and shut in the same order, so each is open for the same time.
+        current()?.open(&kernel);
+        let start_ns = now_ns();
+        while now_ns() < start_ns + length_ns
+            && cost_ns() < limit_ns
+            && self.sleep_until((now_ns() + CHECK_NS).min(start_ns + length_ns)).is_some()
+        {}
+        let mut gate = current()?;
+        gate.shut(&kernel);
+        let (end_ns, cost_ns) = (now_ns(), cost_ns());
+
+        let on_ns = (end_ns - start_ns).max(1) as f64;
+        let mut sample = Sample { process: self.process, start_ns, end_ns, cost_ns, slots: vec![] };
+        for ((&slot, calls), price) in slots.iter().zip(calls()).zip(&prices) {
+            let off_ns = start_ns.saturating_sub(gate.covered_ns.insert(slot, end_ns)?);
+            sample.slots.push(SampledSlot { slot, calls, off_ns });
+            let (load, watched_ns) = self.loads.entry(slot).or_default();
+            let covered_ns = on_ns + off_ns as f64;
+            *watched_ns += covered_ns;
+            // Halfway to a step within a second, so that what was very hot cools in seconds too.
+            let weight = (covered_ns / watched_ns.min(COOLING_NS / 4.0)).min(1.0);
+            *load += weight * (calls as f64 * price / on_ns - *load);
+        }
+        self.outbox.send(Message::Window(sample));
+        Some((cost_ns / on_ns, cost_ns >= limit_ns))
+    }
+
+    /// Goes back to tracing in full what has cooled down. `None` if that is everything.
+    fn release_cool(&mut self) -> Option<()> {
+        let account = lock(&self.account);
+        let mut room = 0.4 * account.allowance - account.steady_load;
+        let watched = self.loads.iter().filter(|(_, (_, watched_ns))| *watched_ns >= COOLING_NS);
+        let mut cool = Vec::from_iter(watched.map(|(&slot, &(load, _))| (load, slot)));
+        cool.sort_by(|a, b| a.0.total_cmp(&b.0));
+        cool.retain(|(load, _)| {
+            room -= load;
+            room >= 0.0 && account.credit_ns > 0.0
+        });
+        drop(account);
+        if cool.is_empty() {
+            return Some(());
+        }
+        let Attacher { context, processes, .. } = &mut *lock(&self.attacher);
+        let traced = processes.get_mut(&self.pid).filter(|it| it.info.id == self.process)?;
+        for (_, slot) in &cool {
+            self.loads.remove(slot);
+            traced.sampled.remove(slot);
+        }
+        traced.resample(context);
+        log::info!("pid {}: tracing {} functions in full again", self.pid, cool.len());
+        (!traced.sampled.is_empty()).then_some(())
+    }
+}
+
+/// A breakpoint stays until its last link has begun to close, and each close then waits long.
+fn unlink(mut links: Vec<Link>) {
+    std::thread::scope(|scope| {
+        let last = links.pop();
+        for link in links {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || drop(link));
+        }
+        drop(last);
+    });
+}

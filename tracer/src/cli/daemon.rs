@@ -1,0 +1,144 @@
+//! `daemon`.
+
+use std::net::TcpListener;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use super::config::{self, Daemon};
+use super::say;
+use super::tracing::Trace;
+use crate::attach::Policy;
+use crate::catalog::{CATALOG, Kind};
+use crate::daemon::http::{self, Published};
+use crate::daemon::incidents::Folder;
+use crate::daemon::metrics::Family;
+use crate::daemon::otlp::Pusher;
+use crate::daemon::{Watcher, Watching};
+use crate::discover::Scope;
+use crate::live::{Options, Session};
+use crate::sys::clock::now_ns;
+use crate::sys::process::release_free_memory;
+
+const BATCH: Duration = Duration::from_millis(250);
+const ROUND: Duration = Duration::from_secs(1);
+const LAST_PUSH: Duration = Duration::from_secs(3);
+
+impl Daemon {
+    fn policy(&self) -> Result<Policy> {
+        let mut policy = self.choice.policy()?;
+        // No metric comes from a profiler's records, and reading them would use up the budget.
+        for api in CATALOG.apis.iter().filter(|api| api.kind == Kind::Records) {
+            policy.selection.set_domain(&api.domain, false)?;
+        }
+        Ok(policy)
+    }
+
+    fn watching(&self) -> Watching {
+        Watching {
+            budget: self.budget,
+            max_series: self.max_series,
+            linger: self.linger,
+            kernel_names: self.kernel_names,
+            container_logs: self.container_logs.clone(),
+            stuck_after: self.stuck_after,
+        }
+    }
+
+    fn folder(&self) -> Result<Option<Folder>> {
+        self.incident_dir.as_deref().map(|it| Folder::open(it, self.incident_max_size)).transpose()
+    }
+
+    fn push(&self, pusher: &Pusher, watcher: &Watcher, published: &Published) {
+        if let Some(endpoint) = &self.otlp_endpoint {
+            watcher.count(Family::DroppedPushes, Vec::new(), pusher.take_dropped());
+            pusher.push(endpoint, &watcher.meta.host, &published.snapshot());
+        }
+    }
+}
+
+pub fn daemon() -> Result<ExitCode> {
+    let mut settings = config::load()?;
+    let [is_stopped, must_reload] = [(); 2].map(|()| Arc::<AtomicBool>::default());
+    for (signal, flag) in [
+        (libc::SIGINT, &is_stopped),
+        (libc::SIGTERM, &is_stopped),
+        (libc::SIGHUP, &must_reload),
+        (libc::SIGXFSZ, &Arc::default()),
+    ] {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    let (policy, targets) = (settings.policy()?, &settings.targets);
+    let scope = Scope::new(&targets.pids, &targets.cgroup, targets.all || targets.is_empty())?;
+    let (budget, ring_bytes) = (Some(settings.budget), Some(settings.ring_size));
+    let listener = TcpListener::bind(settings.listen).map_err(|error| {
+        anyhow!("cannot listen on {}: {error}; choose another address with --listen", settings.listen)
+    })?;
+    let mut session = Session::new(Options { policy, ring_bytes, with_children: true, budget }, &scope)?;
+    let published = Arc::<Published>::default();
+    let mut watcher = Watcher::new(settings.watching(), settings.folder()?, published.clone());
+    let is_open = scope.is_open();
+    session.follow(scope, true)?;
+    published.heartbeat_ns.store(now_ns(), Ordering::Relaxed);
+    say(&format!("listening on http://{}/metrics", listener.local_addr()?));
+    http::serve(listener, published.clone());
+    Trace::announce(&session);
+
+    let (pusher, mut pushed, mut refreshed) = (Pusher::start(), Instant::now(), Instant::now());
+    while !is_stopped.load(Ordering::Relaxed) && !session.has_ended() {
+        session.pump(BATCH, &mut watcher)?;
+        if must_reload.swap(false, Ordering::Relaxed) {
+            match reload(&settings, &session, &mut watcher) {
+                Ok(new) => settings = new,
+                Err(error) => say(&format!("the settings stay as they were: {error:#}")),
+            }
+        }
+        if refreshed.elapsed() >= ROUND {
+            refreshed = Instant::now();
+            // So that the totals in a recording cover its last call.
+            if watcher.has_incidents() {
+                session.catch_up(&mut watcher)?;
+            }
+            if watcher.refresh() {
+                release_free_memory();
+            }
+            published.heartbeat_ns.store(now_ns(), Ordering::Relaxed);
+        }
+        if pushed.elapsed() >= settings.otlp_interval {
+            pushed = Instant::now();
+            settings.push(&pusher, &watcher, &published);
+        }
+    }
+    if is_open && session.has_ended() {
+        return Err(anyhow!("the thread that follows processes failed; please report this"));
+    }
+    session.finish(&mut watcher)?;
+    watcher.refresh();
+    settings.push(&pusher, &watcher, &published);
+    pusher.flush(LAST_PUSH);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Changes nothing unless it can change everything.
+fn reload(old: &Daemon, session: &Session, watcher: &mut Watcher) -> Result<Daemon> {
+    let new = config::load()?;
+    let policy = new.policy()?;
+    if let Some(key) = new.needs_restart_after(old) {
+        return Err(anyhow!("`{key}` cannot change while the daemon runs; restart it"));
+    }
+    if (&new.incident_dir, new.incident_max_size) != (&old.incident_dir, old.incident_max_size) {
+        watcher.folder = new.folder()?;
+    }
+    watcher.settings = new.watching();
+    let mut attacher = session.attacher();
+    attacher.context.budget = Some(new.budget);
+    attacher.change_selection(|selection| {
+        *selection = policy.selection;
+        Ok(())
+    })?;
+    say("the settings were read again");
+    Ok(new)
+}

@@ -1,0 +1,115 @@
+//! Decides what is an incident, and puts its recording together.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::{Watched, Watcher};
+use crate::daemon::metrics::{Family, label};
+use crate::event::{Fact, GapKind, Hit, Meta, ProcessId, SampledCalls, Window};
+use crate::output::units;
+use crate::recording::Writer;
+use crate::summary::Summary;
+use crate::sys::clock;
+
+pub const ALLOCATION: &str = "allocation";
+const STUCK: &str = "stuck";
+const KILLED: &str = "killed";
+/// An allocator that is short of memory fails again and again.
+const QUIET: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Incidents {
+    /// By reason, what happened.
+    due: BTreeMap<&'static str, String>,
+    raised: BTreeMap<&'static str, Instant>,
+    stuck_since_ns: u64,
+}
+
+impl Incidents {
+    pub fn raise(&mut self, reason: &'static str, what: String) {
+        if self.raised.get(reason).is_none_or(|last| last.elapsed() >= QUIET) {
+            self.raised.insert(reason, Instant::now());
+            self.due.insert(reason, what);
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+}
+
+impl Watched {
+    pub(super) fn look_for_stuck_calls(&mut self, summary: &Summary, limit: Duration) {
+        let Some(call) = self.oldest_call(summary) else { return };
+        let age_ns = clock::now_ns().saturating_sub(call.start_ns);
+        if age_ns >= limit.as_nanos() as u64 && call.start_ns != self.incidents.stuck_since_ns {
+            self.incidents.stuck_since_ns = call.start_ns;
+            let age = units::duration(age_ns);
+            self.incidents.raise(STUCK, format!("thread {} had been in {} for {age}", call.tid, call.name));
+        }
+    }
+
+    pub(super) fn note_end(&mut self) {
+        if let Some(signal) = self.info.killed_by {
+            self.incidents.raise(KILLED, format!("the process was killed by signal {signal}"));
+        }
+    }
+
+    fn recording(&self, meta: &Meta, summary: &Summary, what: &str) -> io::Result<Vec<u8>> {
+        let (process, now) = (self.info.id, clock::sample());
+        let time = humantime::format_rfc3339_seconds(SystemTime::now());
+        let mut facts = vec![
+            Fact::Meta(meta.clone()),
+            Fact::Process(self.info.clone()),
+            Fact::gap(GapKind::Remark, 0, format!("Incident at {time}: {what}.{}", held(summary))),
+            Fact::gap(
+                GapKind::Blind,
+                1,
+                format!(
+                    "Only recent allocations, collectives and errors were kept ({} older ones were not). The API table covers all calls.",
+                    self.history.dropped
+                ),
+            ),
+        ];
+        for (&slot, counted) in &self.slots {
+            facts.push(Fact::Api { slot, process, row: counted.api.row.clone() });
+            facts.push(Fact::Totals(crate::event::Totals { slot, ..counted.totals.clone() }));
+            if counted.was_sampled {
+                let calls = vec![SampledCalls { slot, seen: 0, missed: counted.missed }];
+                facts.push(Fact::Window(Window { process, end_ns: 0, calls }));
+            }
+        }
+        let is_open = |hit: &Hit| summary.in_flight.iter().any(|it| (it.row.tid, it.row.start_ns) == (hit.tid, hit.time_ns));
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes)?;
+        facts.iter().try_for_each(|fact| writer.fact(fact))?;
+        self.history.hits(is_open).into_iter().try_for_each(|hit| writer.hit(hit))?;
+        [Fact::Clock(now), Fact::End].iter().try_for_each(|fact| writer.fact(fact))?;
+        Ok(bytes)
+    }
+}
+
+/// What the whole ledger says, which the recent calls alone cannot.
+fn held(summary: &Summary) -> String {
+    let known = summary.memory.iter().filter_map(|it| {
+        Some(format!("{} of {} memory", units::bytes(it.row.live_bytes?), it.row.kind.name()))
+    });
+    match Vec::from_iter(known).join(", ") {
+        none if none.is_empty() => none,
+        list => format!(" Of what it allocated while traced, it held {list}."),
+    }
+}
+
+impl Watcher {
+    pub(super) fn record_incidents(&mut self, id: ProcessId) {
+        let due = self.processes.get_mut(&id).map(|it| std::mem::take(&mut it.incidents.due));
+        for (reason, what) in due.unwrap_or_default() {
+            let (Some(folder), Some(watched)) = (&mut self.folder, self.processes.get(&id)) else { return };
+            if let Ok(bytes) = watched.recording(&self.meta, &self.analysis.summary_of(id), &what) {
+                folder.save(watched.info.pid, reason, bytes);
+            }
+            self.count(Family::Incidents, vec![label("reason", reason)], 1);
+        }
+    }
+}
