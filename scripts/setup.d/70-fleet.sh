@@ -2,8 +2,8 @@
 # What the daemon is tested against, under $NPU_TRACE_CACHE/fleet: Prometheus, helm and OTLP's schema.
 set -euo pipefail
 
-helm=kubernetes-helm
-schema=opentelemetry-proto
+helm=kubernetes-helm=4.2.0
+schema=opentelemetry-proto==1.46.2
 folder=${NPU_TRACE_CACHE:-$HOME/.cache/npu-trace}/fleet
 
 [[ -f $folder/stamp && $(<"$folder/stamp") == "$helm $schema" ]] && exit

@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod cargo;
 mod demo;
+mod dist;
 mod ebpf;
 mod lint;
 mod process;
@@ -29,6 +30,10 @@ Usage: cargo xtask COMMAND
   build-ebpf [--check]    Rebuild tracer/probes/*.o, or fail if they are stale
   bench [--long]          Measure the tracer beside empty probes and bpftrace
                             --long: with ten million calls too
+  bench --fleet           Measure only the budget and the daemon
+  dist [--binary FILE --into FOLDER]
+                          Build a static binary, a tarball and a .deb into target/dist
+                            or package a binary that is built already
 
 Each command installs what it needs. See docs/testing.md.";
 
@@ -64,6 +69,10 @@ fn dispatch(arguments: &[&str]) -> Option<Result<()>> {
         ["build-ebpf", "--check"] => ebpf::check(),
         ["bench"] => bench::run(false),
         ["bench", "--long"] => bench::run(true),
+        ["bench", "--fleet"] => bench::fleet::run(),
+        [bench::fleet::AS_ROOT, tracer] => bench::fleet::measure(tracer.as_ref()),
+        ["dist"] => dist::run(),
+        ["dist", "--binary", binary, "--into", folder] => dist::package(binary.as_ref(), folder.as_ref()),
         [bench::AS_ROOT, tracer, long] => bench::measure(tracer.as_ref(), long.parse().ok()?),
         _ => return None,
     })

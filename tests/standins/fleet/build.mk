@@ -3,7 +3,7 @@ FLEET := $(OUT)/fleet
 FLEET_LIBRARIES := $(OUT)/ascend/lib/libhccl.so $(OUT)/ascend/lib/libhcomm.so \
 	$(OUT)/acl/classic/libascendcl.so
 
-$(FLEET)/rank: fleet/rank.c workload.h $(FLEET_LIBRARIES)
+$(FLEET)/rank: fleet/rank.c fleet/spin.h workload.h $(FLEET_LIBRARIES)
 	mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $< $(FLEET_LIBRARIES)
 
 $(FLEET)/libtimed.so: fleet/timed.c fleet/spin.h

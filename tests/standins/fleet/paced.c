@@ -1,7 +1,7 @@
 // Usage: paced CALLS_PER_SECOND THREADS
 //
 // Idle until its first gate. Then busy threads alternate between work and calls, as a program that
-// is bound by the host does. At each later gate it prints its totals so far, and goes on.
+// is bound by the host does. For each byte on stdin it prints its totals so far, and goes on.
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -38,12 +38,13 @@ int main(int argc, char **argv) {
     long start = now_ns();
     pthread_t thread;
     for (long index = 0; index < threads; index++) pthread_create(&thread, NULL, work, (void *)index);
-    while (gate(), getppid() != 1) {
+    while (getchar() != EOF) {
         long calls = 0, around_ns = 0;
         for (long index = 0; index < threads; index++) {
             calls += totals[index].calls;
             around_ns += totals[index].around_ns;
         }
         printf("%ld %ld %ld\n", calls, around_ns, now_ns() - start);
+        fflush(stdout);
     }
 }

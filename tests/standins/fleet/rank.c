@@ -6,6 +6,7 @@
 //   reduce=N     makes N all-reduces           malloc=N   keeps N blocks of 1 MiB
 //   copy=N       copies 64 bytes N times       oom        asks for more memory than there is
 //   sleep=US     makes each later sync last    sync=N     synchronises N times
+//   timed=N      the same, and prints how long each took
 //   hang         stands at a gate inside a sync
 //   hot, churn   copy, or allocate and free, without pause until the test says go; print the count
 #include <err.h>
@@ -15,6 +16,7 @@
 
 #include "acl/acl.h"
 #include "ascend/hccl.h"
+#include "spin.h"
 #include "workload.h"
 
 #define OK(call) ((call) == 0 ? (void)0 : errx(1, "%s failed", #call))
@@ -40,6 +42,12 @@ static void until_told(void (*step)(void)) {
     gate();
 }
 
+static void timed_sync(void) {
+    long start = now_ns();
+    OK(aclrtSynchronizeStream(NULL));
+    printf("{\"ns\":%ld}\n", now_ns() - start);
+}
+
 static void stand(void *unused) { gate(); }
 
 static void take(const char *step, long number) {
@@ -60,6 +68,7 @@ static void take(const char *step, long number) {
             if (!strcmp(step, "copy")) copy();
             else if (!strcmp(step, "malloc")) OK(aclrtMalloc(&block, 1 << 20, 0));
             else if (!strcmp(step, "sync")) OK(aclrtSynchronizeStream(NULL));
+            else if (!strcmp(step, "timed")) timed_sync();
             else if (strcmp(step, "reduce")) errx(2, "no step %s", step);
             else OK(HcclAllReduce(from, to, 16, HCCL_FP32, HCCL_SUM, communicator, NULL));
         }

@@ -1,6 +1,8 @@
 //! Measures the tracer. What is compared runs in turns, so that a change of load hits all alike.
 
+mod budget;
 mod calls;
+pub mod fleet;
 mod programs;
 mod samples;
 mod startup;
@@ -55,7 +57,7 @@ impl Subject {
 pub fn run(long: bool) -> Result<()> {
     ensure!(ARCH == "x86_64", "the benchmark's functions are written for x86-64");
     setup(&["packages", "nvidia"])?;
-    build::make(ARCH).arg("bench").run()?;
+    build::make(ARCH).args(["bench", "fleet"]).run()?;
     let tracer = build::tracer(ARCH)?;
     as_root(std::env::current_exe()?).arg(AS_ROOT).arg(tracer).arg(long.to_string()).run()
 }
@@ -71,6 +73,7 @@ pub fn measure(tracer: &Path, long: bool) -> Result<()> {
     calls::idle_probes(tracer)?;
     startup::measure(tracer)?;
     volume::measure(tracer, 1_000_000)?;
+    fleet::measure(tracer)?;
     if long {
         volume::measure(tracer, 10_000_000)?;
     }

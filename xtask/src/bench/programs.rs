@@ -95,7 +95,11 @@ impl Tool {
         let mut attach = command(tracer);
         attach.args(["attach", "--json", "-p", &target.process.id().to_string()]);
         attach.arg("-o").arg(target.recording()).envs(environment.iter().copied());
-        let mut tool = Self::spawn(&mut attach)?;
+        Self::tracing(&mut attach)
+    }
+
+    pub fn tracing(attach: &mut Command) -> Result<Self> {
+        let mut tool = Self::spawn(attach)?;
         wait_for_line(&mut tool.stderr, "npu-trace: tracing")?;
         Ok(tool)
     }

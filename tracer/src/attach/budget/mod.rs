@@ -22,6 +22,7 @@ use switch::Switch;
 use super::traced::Traced;
 use super::{Attacher, Context, Message};
 use crate::event::{Fact, ProcessId};
+use crate::output::units::counted;
 use crate::sys::clock::now_ns;
 use crate::sys::process::raise_thread_priority;
 use crate::sys::{SharedMemory, page_size};
@@ -171,7 +172,7 @@ impl Planner {
                 account.idle_slot = self.idle_slots.pop().or_else(|| context.tables.slot());
             }
             lock(&traced.gate).idle_slot = account.idle_slot;
-            log::info!("pid {}: sampling {} more functions", traced.info.pid, hot.len());
+            log::info!("pid {}: sampling {}", traced.info.pid, counted(hot.len() as u64, "function"));
             traced.sampled.extend(hot);
             drop(account);
             traced.resample(context);

@@ -18,6 +18,7 @@ use crate::attach::traced::Traced;
 use crate::attach::tracefs::Definition;
 use crate::attach::{Attacher, Context, Kernel, Message, Outbox};
 use crate::event::{GapKind, ProcessId};
+use crate::output::units::counted;
 use crate::sys::clock::now_ns;
 use crate::sys::process::make_thread_urgent;
 
@@ -218,7 +219,7 @@ impl Switch {
             traced.sampled.remove(slot);
         }
         traced.resample(context);
-        log::info!("pid {}: tracing {} functions in full again", self.pid, cool.len());
+        log::info!("pid {}: tracing {} in full again", self.pid, counted(cool.len() as u64, "function"));
         (!traced.sampled.is_empty()).then_some(())
     }
 }

@@ -1,0 +1,6 @@
+mod config;
+mod deploy;
+mod incidents;
+mod metrics;
+mod otlp;
+mod prometheus;
