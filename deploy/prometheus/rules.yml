@@ -6,7 +6,7 @@ groups:
         expr: |
           sum by (api, le) (
             rate(npu_trace_api_duration_seconds_bucket[5m])
-            * ignoring (le) group_left
+            * ignoring (le) group_left ()
             (rate(npu_trace_api_calls_total[5m]) / clamp_min(rate(npu_trace_api_duration_seconds_count[5m]), 1e-9))
           )
       - record: api:npu_trace_api_duration_seconds:p99

@@ -18,7 +18,8 @@ fn from_environment(variable: &str, default: impl FnOnce() -> PathBuf) -> PathBu
 
 /// The binary under test, with no trace of a `sudo` that the tests may have been started by.
 pub fn npu_trace() -> Command {
-    let binary = from_environment("NPU_TRACE_BIN", || repository().join("target/release/npu-trace"));
+    let binary =
+        from_environment("NPU_TRACE_BIN", || repository().join("target/release/npu-trace"));
     let mut command = Command::new(existing(binary));
     command.env_remove("SUDO_UID").env_remove("SUDO_GID").env_remove("SUDO_USER");
     command

@@ -44,11 +44,16 @@ pub fn run() -> Result<()> {
 pub fn package(binary: &Path, folder: &Path) -> Result<()> {
     let (binary, folder) = (std::path::absolute(binary)?, std::path::absolute(folder)?);
     let newest = newest_glibc_of_helpers(&fs::read(&binary).context(binary.display().to_string())?);
-    ensure!(newest <= GLIBC_BASELINE, "the helper needs glibc 2.{newest}, and may need only 2.{GLIBC_BASELINE}");
+    ensure!(
+        newest <= GLIBC_BASELINE,
+        "the helper needs glibc 2.{newest}, and may need only 2.{GLIBC_BASELINE}"
+    );
 
     let (scratch, name) = (tempfile::tempdir()?, format!("npu-trace-{VERSION}-{ARCH}"));
     let root = scratch.path().join(&name);
-    let install = |mode: &str, from: &Path, to: &Path| command("install").args(["-D", "-m", mode]).arg(from).arg(to).run();
+    let install = |mode: &str, from: &Path, to: &Path| {
+        command("install").args(["-D", "-m", mode]).arg(from).arg(to).run()
+    };
     install("755", &binary, &root.join("usr/bin/npu-trace"))?;
     install("755", &binary, &folder.join("npu-trace"))?;
     let generated = tempfile::tempdir()?;
@@ -67,7 +72,8 @@ pub fn package(binary: &Path, folder: &Path) -> Result<()> {
     tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(folder.join(&tarball));
     tar.arg("-C").arg(scratch.path()).arg(name).run()?;
     let deb = debian_package(&root, &folder)?;
-    let sums = command("sha256sum").current_dir(&folder).args(["npu-trace", &tarball, &deb]).read()?;
+    let sums =
+        command("sha256sum").current_dir(&folder).args(["npu-trace", &tarball, &deb]).read()?;
     fs::write(folder.join("SHA256SUMS"), &sums)?;
     println!("{}:\n{sums}", folder.display());
     Ok(())
@@ -87,7 +93,11 @@ fn debian_package(root: &Path, folder: &Path) -> Result<String> {
     fs::write(root.join("DEBIAN/conffiles"), format!("/{}\n", FILES[0].1))?;
     let name = format!("npu-trace_{VERSION}_{architecture}.deb");
     let mut build = command("dpkg-deb");
-    build.args(["--root-owner-group", "-Zgzip", "--build"]).arg(root).arg(folder.join(&name)).read()?;
+    build
+        .args(["--root-owner-group", "-Zgzip", "--build"])
+        .arg(root)
+        .arg(folder.join(&name))
+        .read()?;
     Ok(name)
 }
 
@@ -96,7 +106,8 @@ fn newest_glibc_of_helpers(binary: &[u8]) -> u32 {
     let needs = |start: usize| {
         // A copy, since the parser needs it aligned.
         let bytes = binary[start..].to_vec();
-        let file = object::File::parse(&*bytes).ok().filter(|it| it.kind() == ObjectKind::Dynamic)?;
+        let file =
+            object::File::parse(&*bytes).ok().filter(|it| it.kind() == ObjectKind::Dynamic)?;
         let names = String::from_utf8_lossy(file.section_by_name(".dynstr")?.data().ok()?);
         let minor = |name: &str| name.strip_prefix("GLIBC_2.")?.split('.').next()?.parse().ok();
         names.split('\0').filter_map(minor).max()

@@ -72,7 +72,9 @@ fn dispatch(arguments: &[&str]) -> Option<Result<()>> {
         ["bench", "--fleet"] => bench::fleet::run(),
         [bench::fleet::AS_ROOT, tracer] => bench::fleet::measure(tracer.as_ref()),
         ["dist"] => dist::run(),
-        ["dist", "--binary", binary, "--into", folder] => dist::package(binary.as_ref(), folder.as_ref()),
+        ["dist", "--binary", binary, "--into", folder] => {
+            dist::package(binary.as_ref(), folder.as_ref())
+        }
         [bench::AS_ROOT, tracer, long] => bench::measure(tracer.as_ref(), long.parse().ok()?),
         _ => return None,
     })

@@ -8,7 +8,8 @@ use crate::support::rank;
 fn wait_for_estimate(tracer: &Tracer, api: &str) {
     wait_until("calls between windows have been estimated", || {
         std::thread::sleep(std::time::Duration::from_millis(200));
-        let output = npu_trace().args(["report", "--json"]).arg(&tracer.recording).output().unwrap();
+        let output =
+            npu_trace().args(["report", "--json"]).arg(&tracer.recording).output().unwrap();
         let Ok(summary) = serde_json::from_slice(&output.stdout) else { return false };
         rows(&summary, "apis", json!({"name": api})).iter().any(|row| {
             row["sampled"]["estimated_calls"].as_u64() > Some(number(&row["calls"]) + 2000)
@@ -62,7 +63,8 @@ mod host {
     #[test]
     fn sampled_allocations_leave_live_memory_unknown() {
         let mut target = Child::ready(&mut rank("gate malloc churn"));
-        let tracer = Tracer::attach(target.pid(), &["--budget=1%", "--returns=safe", "--ring-size=64M"]);
+        let tracer =
+            Tracer::attach(target.pid(), &["--budget=1%", "--returns=safe", "--ring-size=64M"]);
         target.go();
         wait_for_estimate(&tracer, "aclrtMalloc");
         let summary = tracer.stop().summary;

@@ -46,10 +46,12 @@ impl Daemon {
 
     /// The series of a metric, named without its prefix, that have all these texts in their labels.
     pub fn series(&self, name: &str, labels: &[&str]) -> BTreeMap<String, f64> {
-        let (name, (_, body)) = (format!("npu_trace_{name}"), request(&self.address, "GET /metrics"));
+        let (name, (_, body)) =
+            (format!("npu_trace_{name}"), request(&self.address, "GET /metrics"));
         let samples = body.lines().filter(|line| !line.starts_with('#'));
         let samples = samples.map(|line| line.rsplit_once(' ').unwrap());
-        let is_named = |series: &str| name == "npu_trace_" || series.split('{').next() == Some(&name);
+        let is_named =
+            |series: &str| name == "npu_trace_" || series.split('{').next() == Some(&name);
         samples
             .filter(|(series, _)| is_named(series) && labels.iter().all(|it| series.contains(it)))
             .map(|(series, value)| (series.to_owned(), value.parse().unwrap()))

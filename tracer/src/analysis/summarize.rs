@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
 use crate::catalog::Kind;
-use crate::output::units::counted;
 use crate::event::ProcessId;
+use crate::output::units::counted;
 use crate::summary::{Coverage, Of, ProcessRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {

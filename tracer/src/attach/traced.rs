@@ -199,7 +199,8 @@ impl Traced {
                 (info.command, info.container_pid) = (identity.command, identity.container_pid);
                 (info.rank, info.inferred_device) = (identity.rank, identity.device);
                 (info.container, info.pod) = (identity.container, identity.pod);
-                (info.slurm_job, info.physical_device) = (identity.slurm_job, identity.physical_device);
+                (info.slurm_job, info.physical_device) =
+                    (identity.slurm_job, identity.physical_device);
             }
         }
         let apis = || self.space.functions().map(|(_, function)| &*function.api);

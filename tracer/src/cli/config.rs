@@ -65,7 +65,9 @@ impl Daemon {
     /// The key that differs, among those that cannot change in a running daemon.
     pub fn needs_restart_after(&self, old: &Self) -> Option<&'static str> {
         let probes = |it: &Self| {
-            Vec::from_iter(it.choice.probe.iter().map(|it| (it.library.clone(), it.api.name.clone())))
+            Vec::from_iter(
+                it.choice.probe.iter().map(|it| (it.library.clone(), it.api.name.clone())),
+            )
         };
         let changes = [
             ("listen", self.listen != old.listen),
@@ -81,10 +83,14 @@ impl Daemon {
 }
 
 fn endpoint(text: &str) -> Result<String, String> {
-    let rest = text.strip_prefix("http://").filter(|it| it.starts_with(|c: char| c.is_alphanumeric()));
+    let rest =
+        text.strip_prefix("http://").filter(|it| it.starts_with(|c: char| c.is_alphanumeric()));
     match rest.filter(|rest| rest.chars().all(|c| c.is_ascii_graphic())) {
         Some(_) => Ok(text.to_owned()),
-        None => Err("give a URL such as http://localhost:4318; for TLS, go through a local collector".into()),
+        None => {
+            Err("give a URL such as http://localhost:4318; for TLS, go through a local collector"
+                .into())
+        }
     }
 }
 
@@ -117,21 +123,27 @@ fn flags_in(path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
     let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
     let table = DeTable::parse(&text).map_err(|error| {
         let line = line(error.span().unwrap_or_default().start);
-        anyhow!("{name}, line {line}: {}; write it as TOML, such as budget = \"1%\"", error.message())
+        anyhow!(
+            "{name}, line {line}: {}; write it as TOML, such as budget = \"1%\"",
+            error.message()
+        )
     })?;
     let mut entries = Vec::from_iter(table.get_ref());
     entries.sort_by_key(|(key, _)| key.span().start);
     let mut all = Vec::new();
     for (key, value) in entries {
         let flags = flags_for(key.get_ref(), value.get_ref(), given);
-        all.extend(flags.map_err(|error| anyhow!("{name}, line {}: {error}", line(key.span().start)))?);
+        all.extend(
+            flags.map_err(|error| anyhow!("{name}, line {}: {error}", line(key.span().start)))?,
+        );
     }
     Ok(all)
 }
 
 /// None if the command line has that flag. The value is checked all the same.
 fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsString>> {
-    let (command, long) = (Daemon::augment_args(clap::Command::new("daemon")), key.replace('_', "-"));
+    let (command, long) =
+        (Daemon::augment_args(clap::Command::new("daemon")), key.replace('_', "-"));
     let known = || command.get_arguments().filter(|it| it.get_id() != "config");
     let Some(argument) = known().find(|it| it.get_long() == Some(&long)) else {
         let names = known().filter_map(|it| it.get_long());
@@ -151,7 +163,9 @@ fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsStr
             (DeValue::String(text), _) => format!("--{long}={text}"),
             (DeValue::Integer(number), _) => format!("--{long}={number}"),
             (DeValue::Float(number), _) => format!("--{long}={number}"),
-            _ => bail!("`{key}` has a value of the wrong type; write it as for --{long}, in quotes"),
+            _ => {
+                bail!("`{key}` has a value of the wrong type; write it as for --{long}, in quotes")
+            }
         }));
     }
     let alone = parse(["npu-trace".into(), "daemon".into()].into_iter().chain(flags.clone()))?;

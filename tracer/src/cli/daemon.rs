@@ -75,9 +75,13 @@ pub fn daemon() -> Result<ExitCode> {
     let scope = Scope::new(&targets.pids, &targets.cgroup, targets.all || targets.is_empty())?;
     let (budget, ring_bytes) = (Some(settings.budget), Some(settings.ring_size));
     let listener = TcpListener::bind(settings.listen).map_err(|error| {
-        anyhow!("cannot listen on {}: {error}; choose another address with --listen", settings.listen)
+        anyhow!(
+            "cannot listen on {}: {error}; choose another address with --listen",
+            settings.listen
+        )
     })?;
-    let mut session = Session::new(Options { policy, ring_bytes, with_children: true, budget }, &scope)?;
+    let mut session =
+        Session::new(Options { policy, ring_bytes, with_children: true, budget }, &scope)?;
     let published = Arc::<Published>::default();
     let mut watcher = Watcher::new(settings.watching(), settings.folder()?, published.clone());
     let is_open = scope.is_open();

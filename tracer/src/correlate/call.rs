@@ -28,7 +28,15 @@ pub struct Open {
 impl Open {
     /// For decoding a call outside an analysis.
     pub fn alone(api: &Arc<Api>, entry: Hit) -> Self {
-        Self { api: api.clone(), entry, id: 0, parent_id: None, covered: false, captured: false, inner_name: None }
+        Self {
+            api: api.clone(),
+            entry,
+            id: 0,
+            parent_id: None,
+            covered: false,
+            captured: false,
+            inner_name: None,
+        }
     }
 
     pub fn is_ended_by(&self, hit: &Hit) -> bool {

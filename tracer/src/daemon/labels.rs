@@ -22,7 +22,7 @@ pub fn of_process(info: &ProcessInfo, container_logs: &Path) -> Labels {
         ("process", program.map(str::to_owned)),
         ("rank", info.rank.map(|it| it.to_string())),
         ("slurm_job", info.slurm_job.clone()),
-        ("vendor", Some(info.vendors.join(","))),
+        ("vendor", Some(info.vendors.join(",").to_lowercase())),
     ];
     let known = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
     known.filter(|(_, value)| !value.is_empty()).map(|(name, value)| label(name, value)).collect()
@@ -33,6 +33,8 @@ fn kubernetes_names(folder: &Path, id: &str) -> Option<[String; 3]> {
     let ending = format!("-{id}.log");
     std::fs::read_dir(folder).ok()?.flatten().find_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
-        Vec::from_iter(name.strip_suffix(&ending)?.splitn(3, '_').map(str::to_owned)).try_into().ok()
+        Vec::from_iter(name.strip_suffix(&ending)?.splitn(3, '_').map(str::to_owned))
+            .try_into()
+            .ok()
     })
 }

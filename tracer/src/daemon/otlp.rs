@@ -65,8 +65,12 @@ impl Queue {
             let status = post(&push.0, &push.1);
             let is_taken = matches!(status, Ok(200..300));
             if !std::mem::replace(&mut is_failing, !is_taken) && !is_taken {
-                let cause = status.as_ref().map_or_else(|it| it.to_string(), |it| format!("status {it}"));
-                log::warn!("a push to {} failed: {cause}; check the collector. Tracing goes on", push.0);
+                let cause =
+                    status.as_ref().map_or_else(|it| it.to_string(), |it| format!("status {it}"));
+                log::warn!(
+                    "a push to {} failed: {cause}; check the collector. Tracing goes on",
+                    push.0
+                );
             }
             // The statuses that the protocol says to try again after.
             if matches!(status, Err(_) | Ok(429 | 502..=504)) {
@@ -142,7 +146,8 @@ fn attribute(name: &str, value: &str) -> Message {
 }
 
 fn point(labels: &[&Label], series: &Series, now: SystemTime) -> Message {
-    let ns = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+    let ns =
+        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
     let attributes = labels.iter().map(|(name, value)| attribute(name, value));
     let point = new().fixed(2, ns(series.since)).fixed(3, ns(now));
     if series.buckets.is_empty() {
@@ -169,7 +174,8 @@ fn request(host: &str, registry: &Registry) -> Message {
         new().bytes(1, family.name()).bytes(2, family.help()).each(field, [data])
     });
     let scope = new().bytes(1, "npu-trace").bytes(2, env!("CARGO_PKG_VERSION"));
-    let resource = [("service.name", "npu-trace"), ("service.instance.id", host), ("host.name", host)];
+    let resource =
+        [("service.name", "npu-trace"), ("service.instance.id", host), ("host.name", host)];
     let resource = new().each(1, resource.map(|(name, value)| attribute(name, value)));
     new().each(1, [new().each(1, [resource]).each(2, [new().each(1, [scope]).each(2, metrics)])])
 }

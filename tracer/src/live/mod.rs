@@ -82,7 +82,8 @@ impl Session {
             governor: None,
         };
         session.attacher().context.budget = options.budget;
-        session.governor = options.budget.map(|_| Governor::start(&session.attacher)).transpose()?;
+        session.governor =
+            options.budget.map(|_| Governor::start(&session.attacher)).transpose()?;
         Ok(session)
     }
 

@@ -60,9 +60,14 @@ impl Paced {
 
 pub fn sweep(tracer: &Path) -> Result<()> {
     println!("\nA step from idle to full rate under --budget 1%; one run each");
-    println!("  Slowdown is that of all threads together, after the first 5 s. The rest are errors:");
+    println!(
+        "  Slowdown is that of all threads together, after the first 5 s. The rest are errors:"
+    );
     println!("  of the count against the workload's, and of the percentiles against a full trace.");
-    println!("  {:>8} {:>7} {:>8} {:>7} {:>7} {:>7} {:>7}", "calls/s", "threads", "slowdown", "seen", "count", "p50", "p99");
+    println!(
+        "  {:>8} {:>7} {:>8} {:>7} {:>7} {:>7} {:>7}",
+        "calls/s", "threads", "slowdown", "seen", "count", "p50", "p99"
+    );
     for threads in [1, 2] {
         for rate in [1000, 10_000, 100_000, 500_000] {
             one_rate(tracer, rate, threads)?;
@@ -97,7 +102,8 @@ fn one_rate(tracer: &Path, rate: u64, threads: u64) -> Result<()> {
     let seen = number(&sampled["calls"]);
     let estimate = sampled["sampled"]["estimated_calls"].as_f64().unwrap_or(seen);
     let ratio = |key| number(&sampled[key]) / number(&full[key]);
-    let [count, p50, p99] = [estimate / end[0], ratio("p50_ns"), ratio("p99_ns")].map(|it| 100.0 * (it - 1.0));
+    let [count, p50, p99] =
+        [estimate / end[0], ratio("p50_ns"), ratio("p99_ns")].map(|it| 100.0 * (it - 1.0));
     let holds = slowdown <= 1.0 && [count, p50, p99].iter().all(|error| error.abs() <= 10.0);
     println!(
         "  {rate:8} {threads:7} {slowdown:7.2}% {:6.1}% {count:+6.1}% {p50:+6.1}% {p99:+6.1}%{}",

@@ -69,13 +69,16 @@ impl Daemon {
         loop {
             sleep(Duration::from_secs(2));
             let now = self.descriptors()?.len();
-            if std::mem::replace(&mut before, now) == now && self.series("npu_trace_process_info")? == processes {
+            if std::mem::replace(&mut before, now) == now
+                && self.series("npu_trace_process_info")? == processes
+            {
                 break;
             }
             ensure!(start.elapsed().as_secs() < 120, "the daemon never came to rest");
         }
         let field = |text: &str, key: &str| {
-            text.lines().find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok())
+            text.lines()
+                .find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok())
         };
         let resident = field(&self.file("status")?, "VmRSS:").context("no size")? * 1024.0 / 1e6;
         let descriptors = self.descriptors()?;
@@ -84,7 +87,8 @@ impl Daemon {
         print_row("resident + maps, MB", format_args!("{resident:8.1} + {maps:.1}"));
         print_row("descriptors", format_args!("{:8}", descriptors.len()));
         print_row("series", format_args!("{:8}", self.series("npu_trace_")?));
-        let (plain, packed) = (self.scrape("")?.len(), self.scrape("Accept-Encoding: gzip\r\n")?.len());
+        let (plain, packed) =
+            (self.scrape("")?.len(), self.scrape("Accept-Encoding: gzip\r\n")?.len());
         print_row("bytes in a scrape, plain and with gzip", format_args!("{plain:8} {packed}"));
         Ok(())
     }
@@ -103,9 +107,16 @@ impl Drop for Launcher {
 fn footprint(tracer: &Path) -> Result<()> {
     let mut shell = command("sh");
     shell.env("PROGRAM", build::standins(ARCH).join("fleet/rank")).process_group(0);
-    let mut launcher = Launcher(Process::spawn(shell.stdin(Stdio::piped()).stdout(Stdio::piped()))?);
+    let mut launcher =
+        Launcher(Process::spawn(shell.stdin(Stdio::piped()).stdout(Stdio::piped()))?);
     let mut daemon = command(tracer);
-    daemon.args(["daemon", "--listen=127.0.0.1:0", "--linger=1s", "-p", &launcher.0.id().to_string()]);
+    daemon.args([
+        "daemon",
+        "--listen=127.0.0.1:0",
+        "--linger=1s",
+        "-p",
+        &launcher.0.id().to_string(),
+    ]);
     let mut process = Process::spawn(daemon.stderr(Stdio::piped()))?;
     let (mut log, mut line) = (reader(&mut process.stderr), String::new());
     log.read_line(&mut line)?;

@@ -20,7 +20,13 @@ fn a_mistake_is_named_with_its_line() {
     ] {
         fs::write(&file, format!("# settings\nlinger = '1s'\n{line}\n")).unwrap();
         let mut daemon = npu_trace();
-        daemon.args(["daemon", "--listen=127.0.0.1:0", "-p", &target.pid().to_string(), "--config"]);
+        daemon.args([
+            "daemon",
+            "--listen=127.0.0.1:0",
+            "-p",
+            &target.pid().to_string(),
+            "--config",
+        ]);
         let (status, _, stderr) = Child::spawn(daemon.arg(&file)).finish();
         assert_eq!(status.code(), Some(2), "{line}: {stderr}");
         assert!(stderr.contains("daemon.toml, line 3: ") && stderr.contains(expected), "{stderr}");
@@ -29,10 +35,12 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn a_hangup_takes_all_of_the_file_or_none_and_flags_come_first() {
-    let (folder, mut target) = (tempdir().unwrap(), Child::ready(&mut rank("gate copy malloc gate")));
+    let (folder, mut target) =
+        (tempdir().unwrap(), Child::ready(&mut rank("gate copy malloc gate")));
     let file = folder.path().join("daemon.toml");
     fs::write(&file, "budget = '50%'\nlisten = '127.0.0.1:0'\nmax-series = 0").unwrap();
-    let mut daemon = Daemon::on(&[&target], &["--max-series=999", "--config", file.to_str().unwrap()]);
+    let mut daemon =
+        Daemon::on(&[&target], &["--max-series=999", "--config", file.to_str().unwrap()]);
     let mut reload = |text: &str, answer: &str| {
         fs::write(&file, text).unwrap();
         daemon.child.signal(libc::SIGHUP);

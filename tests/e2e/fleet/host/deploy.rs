@@ -21,11 +21,17 @@ fn the_rules_fire_when_they_should() {
 #[test]
 fn the_charts_settings_and_capabilities_trace_another_users_process() {
     let folder = tempdir().unwrap();
-    let helm = |action: &[&str]| {
-        let mut helm = Command::new(installed("fleet/helm/bin/helm"));
-        helm.env_clear().env("HOME", folder.path()).args(action).arg(repository().join("deploy/helm/npu-trace"));
-        text(helm.arg("--set=incidents.enabled=true,podMonitor.enabled=true,config.max-series=1000000"))
-    };
+    let helm =
+        |action: &[&str]| {
+            let mut helm = Command::new(installed("fleet/helm/bin/helm"));
+            helm.env_clear()
+                .env("HOME", folder.path())
+                .args(action)
+                .arg(repository().join("deploy/helm/npu-trace"));
+            text(helm.arg(
+                "--set=incidents.enabled=true,podMonitor.enabled=true,config.max-series=1000000",
+            ))
+        };
     helm(&["lint", "--strict"]);
     let manifests = helm(&["template"]);
     let after = |key: &str| manifests.split_once(key).unwrap().1;
@@ -35,7 +41,12 @@ fn the_charts_settings_and_capabilities_trace_another_users_process() {
     let unit = fs::read_to_string(repository().join("deploy/systemd/npu-trace.service")).unwrap();
     assert!(unit.contains(&format!("CapabilityBoundingSet=CAP_{}\n", capabilities.join(" CAP_"))));
 
-    let programs = ["fleet/rank", "acl/classic/libascendcl.so", "ascend/lib/libhccl.so", "ascend/lib/libhcomm.so"];
+    let programs = [
+        "fleet/rank",
+        "acl/classic/libascendcl.so",
+        "ascend/lib/libhccl.so",
+        "ascend/lib/libhcomm.so",
+    ];
     for file in programs.map(standin) {
         fs::copy(&file, folder.path().join(file.file_name().unwrap())).unwrap();
     }
@@ -47,7 +58,8 @@ fn the_charts_settings_and_capabilities_trace_another_users_process() {
         let mut limited = Command::new("setpriv");
         limited.arg(format!("--bounding-set=-all,+{}", capabilities.join(",+").to_lowercase()));
         limited.arg(npu_trace().get_program()).args(["daemon", "-p", &target.pid().to_string()]);
-        let daemon = Daemon::start(limited.env("NPU_TRACE_WITHOUT", without).arg("--config").arg(&config));
+        let daemon =
+            Daemon::start(limited.env("NPU_TRACE_WITHOUT", without).arg("--config").arg(&config));
         target.go();
         daemon.wait_for("api_calls_total", &[r#"rank="4""#], 3.0);
         daemon.stop();
@@ -63,24 +75,43 @@ mod full {
         let folder = tempdir().unwrap();
         let (dist, root) = (folder.path().join("dist"), folder.path().join("root"));
         let mut xtask = Command::new(repository().join("target/debug/xtask"));
-        text(xtask.args(["dist", "--binary"]).arg(npu_trace().get_program()).arg("--into").arg(&dist));
-        let sums = text(Command::new("sha256sum").current_dir(&dist).args(["--check", "SHA256SUMS"]));
+        text(
+            xtask
+                .args(["dist", "--binary"])
+                .arg(npu_trace().get_program())
+                .arg("--into")
+                .arg(&dist),
+        );
+        let sums =
+            text(Command::new("sha256sum").current_dir(&dist).args(["--check", "SHA256SUMS"]));
         let packed = |ending| {
             let mut names = sums.lines().map(|line| line.trim_end_matches(": OK"));
             dist.join(names.find(|name| name.ends_with(ending)).unwrap())
         };
         let listing = text(Command::new("tar").arg("-tf").arg(packed(".tar.gz")));
-        for file in ["bin/npu-trace", "man1/npu-trace-daemon.1.gz", "completions/npu-trace", "npu-trace.service"] {
+        for file in [
+            "bin/npu-trace",
+            "man1/npu-trace-daemon.1.gz",
+            "completions/npu-trace",
+            "npu-trace.service",
+        ] {
             assert!(listing.lines().any(|line| line.ends_with(file)), "{file} in {listing}");
         }
 
         fs::create_dir_all(root.join("var/lib/dpkg")).unwrap();
         let mut dpkg = Command::new("dpkg");
-        text(dpkg.arg("--root").arg(&root).args(["--log=/dev/null", "--install"]).arg(packed(".deb")));
+        text(
+            dpkg.arg("--root")
+                .arg(&root)
+                .args(["--log=/dev/null", "--install"])
+                .arg(packed(".deb")),
+        );
         let mut target = Child::ready(&mut rank("gate copy=3 gate"));
         let mut installed = Command::new(root.join("usr/bin/npu-trace"));
         installed.current_dir(&root).args(["daemon", "-p", &target.pid().to_string()]);
-        let daemon = Daemon::start(installed.args(["--config=etc/npu-trace/daemon.toml", "--incident-dir=incidents"]));
+        let daemon = Daemon::start(
+            installed.args(["--config=etc/npu-trace/daemon.toml", "--incident-dir=incidents"]),
+        );
         target.go();
         daemon.wait_for("api_calls_total", &[], 3.0);
         daemon.stop();

@@ -8,7 +8,8 @@ use crate::support::*;
 
 fn recorded(daemon: &mut Daemon, pid: u32, reason: &str) -> PathBuf {
     let ending = format!("pid{pid}-{reason}.npt");
-    let line = daemon.child.stderr_line(|line| line.contains("recorded in") && line.ends_with(&ending));
+    let line =
+        daemon.child.stderr_line(|line| line.contains("recorded in") && line.ends_with(&ending));
     line.split_once("recorded in ").unwrap().1.into()
 }
 
@@ -19,7 +20,8 @@ fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
     for file in [&old, &foreign] {
         fs::write(file, vec![0; 1 << 20]).unwrap();
     }
-    let mut target = Child::ready(&mut rank("gate join=0 reduce=4 malloc=1000 copy=5 oom gate hang"));
+    let mut target =
+        Child::ready(&mut rank("gate join=0 reduce=4 malloc=1000 copy=5 oom gate hang"));
     let mut bystander = Child::ready(&mut rank("gate malloc"));
     let place = format!("--incident-dir={}", folder.path().display());
     let options = [NO_SAMPLING, &place, "--incident-max-size=1M", "--stuck-after=1s"];
@@ -38,12 +40,15 @@ fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
     row(&summary, "collectives", json!({"calls": 4, "sequence_from": "init"}));
     assert!((100..1000).contains(&of_type(&records, "memory").len()));
     let last = of_type(&records, "call").pop().unwrap();
-    assert_eq!((&last["name"], &last["args"]["bytes"]), (&json!("aclrtMalloc"), &json!(1u64 << 50)));
+    assert_eq!(
+        (&last["name"], &last["args"]["bytes"]),
+        (&json!("aclrtMalloc"), &json!(1u64 << 50))
+    );
 
     target.go();
     target.at_gate();
     target.at_gate();
-    // A machine that stalls for a second makes an earlier call stuck, so only the kill's is compared.
+    // On a machine that stalls for a second, the stuck call may be an earlier one.
     let stuck = report(&recorded(&mut daemon, target.pid(), "stuck"));
     assert!(stuck["coverage"]["notes"].to_string().contains("had been in"));
     assert_eq!(rows(&stuck, "in_flight", json!({})).len(), 1);

@@ -76,8 +76,11 @@ fn figures_are_the_workloads_and_idle_clients_hold_nothing_up() {
     let scrape = tempdir().unwrap();
     fs::write(scrape.path().join("text"), request(&daemon.address, "GET /metrics?a=b").1).unwrap();
     let mut check = Command::new(installed("fleet/prometheus/usr/bin/promtool"));
-    text(check.args(["check", "metrics"]).stdin(fs::File::open(scrape.path().join("text")).unwrap()));
-    let statuses = ["GET /healthz", "GET /", "POST /metrics"].map(|it| request(&daemon.address, it).0);
+    text(
+        check.args(["check", "metrics"]).stdin(fs::File::open(scrape.path().join("text")).unwrap()),
+    );
+    let statuses =
+        ["GET /healthz", "GET /", "POST /metrics"].map(|it| request(&daemon.address, it).0);
     assert_eq!(statuses, [200, 404, 405]);
     daemon.stop();
 }
@@ -93,7 +96,9 @@ fn a_sampled_function_has_scaled_counters() {
         let seen = daemon.sum("api_duration_seconds_count", &[COPY]).unwrap_or(f64::MAX);
         all > 2.0 * seen && bytes / 64.0 > 2.0 * seen
     });
-    wait_until("the ratio says so", || daemon.sum("sampled_ratio", &[COPY]).is_some_and(|it| it < 1.0));
+    wait_until("the ratio says so", || {
+        daemon.sum("sampled_ratio", &[COPY]).is_some_and(|it| it < 1.0)
+    });
     target.go();
     daemon.wait_for("incomplete", &[r#"figure="memory""#], 1.0);
     wait_until("live memory is withdrawn", || daemon.sum("memory_live_bytes", &[]).is_none());
@@ -104,16 +109,22 @@ fn a_sampled_function_has_scaled_counters() {
 fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
     let (id, uid) = ("ab".repeat(32), "0f1e2d3c-aaaa-bbbb-cccc-0123456789ab");
     let own = format!("npu-trace-fleet-{}", std::process::id());
-    let (cgroups, folder) = (Cgroups::new(&[&own, "kubepods", &format!("pod{uid}"), &id]), tempdir().unwrap());
+    let (cgroups, folder) =
+        (Cgroups::new(&[&own, "kubepods", &format!("pod{uid}"), &id]), tempdir().unwrap());
     fs::write(folder.path().join(format!("train-0_research_main-{id}.log")), "").unwrap();
     let config = folder.path().join("daemon.toml");
     fs::write(&config, "linger = '1h'").unwrap();
     let mut command = npu_trace();
-    command.args(["daemon", NO_SAMPLING, "--cgroup"]).arg(&cgroups.0[0]).arg("--config").arg(&config);
+    command
+        .args(["daemon", NO_SAMPLING, "--cgroup"])
+        .arg(&cgroups.0[0])
+        .arg("--config")
+        .arg(&config);
     let mut daemon = Daemon::start(command.arg("--container-logs").arg(folder.path()));
     let descriptors = format!("/proc/{}/fd", daemon.child.pid());
     let traced = || {
-        let targets = fs::read_dir(&descriptors).unwrap().flatten().flat_map(|it| fs::read_link(it.path()));
+        let targets =
+            fs::read_dir(&descriptors).unwrap().flatten().flat_map(|it| fs::read_link(it.path()));
         targets.filter(|it| !it.to_string_lossy().starts_with("socket:")).count()
     };
     // The follower's own short-lived descriptors can only raise this.
@@ -127,7 +138,8 @@ fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
         r#"process="rank",rank="2",slurm_job="7\"\\n\\",vendor="ascend""#,
     ];
     for round in 1..=3 {
-        let environment = [("RANK", "2"), ("SLURM_JOB_ID", "7\"\n\\"), ("ASCEND_RT_VISIBLE_DEVICES", "5")];
+        let environment =
+            [("RANK", "2"), ("SLURM_JOB_ID", "7\"\n\\"), ("ASCEND_RT_VISIBLE_DEVICES", "5")];
         let mut target = cgroups.start(rank("gate copy=10").envs(environment));
         let probing = format!("npu-trace: pid {}: probing", target.pid());
         daemon.child.stderr_line(|line| line.starts_with(&probing) && line.contains("libascendcl"));
@@ -143,7 +155,9 @@ fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
 
 #[test]
 fn past_the_cap_totals_stay_right() {
-    let start = |number: u32| Child::ready(rank("gate copy=10 malloc gate").env("RANK", number.to_string()));
+    let start = |number: u32| {
+        Child::ready(rank("gate copy=10 malloc gate").env("RANK", number.to_string()))
+    };
     let mut ranks = [0, 1, 2].map(start);
     let daemon = Daemon::on(&ranks.each_ref(), &[NO_SAMPLING, "--max-series=60"]);
     ranks.iter_mut().for_each(Child::go);

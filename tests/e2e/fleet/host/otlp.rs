@@ -31,8 +31,10 @@ fn receive(collector: &TcpListener) -> Option<(TcpStream, Vec<u8>)> {
 }
 
 fn answer(collector: &TcpListener, status: u32) -> Vec<u8> {
-    let (mut stream, body) = std::iter::repeat_with(|| receive(collector)).flatten().next().unwrap();
-    let _ = stream.write_all(format!("HTTP/1.1 {status} So\r\nContent-Length: 0\r\n\r\n").as_bytes());
+    let (mut stream, body) =
+        std::iter::repeat_with(|| receive(collector)).flatten().next().unwrap();
+    let _ =
+        stream.write_all(format!("HTTP/1.1 {status} So\r\nContent-Length: 0\r\n\r\n").as_bytes());
     body
 }
 
@@ -61,20 +63,26 @@ fn a_silent_collector_costs_old_pushes_only_and_the_official_schema_reads_the_re
         let mut decode = Command::new("python3");
         decode.env("PYTHONPATH", installed("fleet/otlp")).args(["-c", DECODE]);
         decoded = serde_json::from_str(&text(decode.arg(folder.path().join("body")))).unwrap();
-        let counter = rows(&decoded, "metrics", json!({"name": "npu_trace_otlp_dropped_pushes_total"}));
+        let counter =
+            rows(&decoded, "metrics", json!({"name": "npu_trace_otlp_dropped_pushes_total"}));
         counter[0]["sum"]["dataPoints"][0]["asDouble"].as_f64() > Some(before + 1.0)
     });
-    let metric = |name: &str| row(&decoded, "metrics", json!({"name": format!("npu_trace_{name}")}));
+    let metric =
+        |name: &str| row(&decoded, "metrics", json!({"name": format!("npu_trace_{name}")}));
     let calls = &metric("api_calls_total")["sum"];
     assert_eq!(calls["aggregationTemporality"], "AGGREGATION_TEMPORALITY_CUMULATIVE");
     assert_eq!(calls["isMonotonic"], true);
     let copies = row(calls, "dataPoints", json!({"asDouble": 12.0}));
     row(copies, "attributes", json!({"key": "api", "value": {"stringValue": "aclrtMemcpy"}}));
     row(&metric("memory_live_bytes")["gauge"], "dataPoints", json!({"asDouble": 2.0 * MIB}));
-    let times = row(&metric("api_duration_seconds")["histogram"], "dataPoints", json!({"count": "12"}));
+    let times =
+        row(&metric("api_duration_seconds")["histogram"], "dataPoints", json!({"count": "12"}));
     let counts = times["bucketCounts"].as_array().unwrap();
     assert_eq!(counts.len(), times["explicitBounds"].as_array().unwrap().len() + 1);
-    assert_eq!(counts.iter().map(|it| it.as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(), 12);
+    assert_eq!(
+        counts.iter().map(|it| it.as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(),
+        12
+    );
     daemon.stop();
 }
 

@@ -22,7 +22,9 @@ impl Prometheus {
         });
         fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
         let mut command = Command::new(installed("fleet/prometheus/usr/bin/prometheus"));
-        command.current_dir(folder.path()).args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command
+            .current_dir(folder.path())
+            .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         let mut child = Child::spawn(command.arg("--web.listen-address=127.0.0.1:0"));
         let line = child.stderr_line(|line| line.contains("msg=\"Listening on\""));
         child.stderr_line(|line| line.contains("Server is ready"));
@@ -37,7 +39,8 @@ impl Prometheus {
         let mut result = Vec::new();
         wait_until(query, || {
             std::thread::sleep(std::time::Duration::from_millis(20));
-            let (status, body) = request(&self.address, &format!("GET /api/v1/query?query={encoded}"));
+            let (status, body) =
+                request(&self.address, &format!("GET /api/v1/query?query={encoded}"));
             assert_eq!(status, 200, "{query}: {body}");
             let answer: Value = serde_json::from_str(&body).unwrap();
             result = answer["data"]["result"].as_array().unwrap().clone();
@@ -52,7 +55,9 @@ fn three_daemons_give_fleet_wide_quantiles_and_the_rank_that_lags() {
     const SLEEPS_US: [u32; 3] = [5000, 20_000, 80_000];
     let mut ranks = [0, 1, 2].map(|number| {
         let (sleep, collectives) = (SLEEPS_US[number], if number == 1 { 17 } else { 20 });
-        let steps = format!("gate join={number} reduce={collectives} malloc copy sleep={sleep} timed=5 gate");
+        let steps = format!(
+            "gate join={number} reduce={collectives} malloc copy sleep={sleep} timed=5 gate"
+        );
         Child::ready(rank(&steps).env("RANK", number.to_string()))
     });
     let daemons = ranks.each_ref().map(|rank| Daemon::on(&[rank], &[NO_SAMPLING]));
@@ -72,7 +77,8 @@ fn three_daemons_give_fleet_wide_quantiles_and_the_rank_that_lags() {
     // A call lasts longer than it sleeps, and less than its caller measures. A bucket spans a factor of two.
     for (share, index) in [(0.1, 1), (0.5, 7), (0.9, 13)] {
         let buckets = r#"npu_trace_api_duration_seconds_bucket{api="aclrtSynchronizeStream"}"#;
-        let result = prometheus.query(&format!("histogram_quantile({share}, sum by (le) ({buckets}))"));
+        let result =
+            prometheus.query(&format!("histogram_quantile({share}, sum by (le) ({buckets}))"));
         let ns = result[0]["value"][1].as_str().unwrap().parse::<f64>().unwrap() * 1e9;
         let lowest = f64::from(1 << (SLEEPS_US[index / 5] * 1000).ilog2());
         let highest = own_ns[index].next_power_of_two() as f64;
@@ -80,7 +86,8 @@ fn three_daemons_give_fleet_wide_quantiles_and_the_rank_that_lags() {
     }
     let alerts = prometheus.query("ALERTS");
     assert_eq!(alerts.len(), 1, "{alerts:?}");
-    let named = ["alertname", "rank", "communicator_rank", "instance"].map(|key| &alerts[0]["metric"][key]);
+    let named =
+        ["alertname", "rank", "communicator_rank", "instance"].map(|key| &alerts[0]["metric"][key]);
     assert_eq!(named, ["NpuTraceRankBehind", "1", "1", &daemons[1].address]);
 
     let dashboard = fs::read(repository().join("deploy/grafana/dashboard.json")).unwrap();

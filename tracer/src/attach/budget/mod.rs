@@ -172,7 +172,11 @@ impl Planner {
                 account.idle_slot = self.idle_slots.pop().or_else(|| context.tables.slot());
             }
             lock(&traced.gate).idle_slot = account.idle_slot;
-            log::info!("pid {}: sampling {}", traced.info.pid, counted(hot.len() as u64, "function"));
+            log::info!(
+                "pid {}: sampling {}",
+                traced.info.pid,
+                counted(hot.len() as u64, "function")
+            );
             traced.sampled.extend(hot);
             drop(account);
             traced.resample(context);

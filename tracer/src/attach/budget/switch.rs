@@ -219,7 +219,11 @@ impl Switch {
             traced.sampled.remove(slot);
         }
         traced.resample(context);
-        log::info!("pid {}: tracing {} in full again", self.pid, counted(cool.len() as u64, "function"));
+        log::info!(
+            "pid {}: tracing {} in full again",
+            self.pid,
+            counted(cool.len() as u64, "function")
+        );
         (!traced.sampled.is_empty()).then_some(())
     }
 }

@@ -32,7 +32,9 @@ impl Folder {
         let thread = std::thread::spawn(move || {
             for (file, bytes) in recordings {
                 let name = file.display();
-                match make_room(&folder, bytes.len() as u64, max_bytes).and_then(|()| write(&file, &bytes)) {
+                match make_room(&folder, bytes.len() as u64, max_bytes)
+                    .and_then(|()| write(&file, &bytes))
+                {
                     Ok(()) => log::warn!("incident recorded in {name}"),
                     Err(error) => log::warn!("cannot write {name}: {error}; make room for it"),
                 }
@@ -43,8 +45,10 @@ impl Folder {
 
     pub fn save(&mut self, pid: u32, reason: &str, recording: Vec<u8>) {
         self.written += 1;
-        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
-        let file = self.path.join(format!("{PREFIX}{time}-{:06}-pid{pid}-{reason}{SUFFIX}", self.written));
+        let time =
+            humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+        let file =
+            self.path.join(format!("{PREFIX}{time}-{:06}-pid{pid}-{reason}{SUFFIX}", self.written));
         if self.queue.as_ref().is_some_and(|queue| queue.try_send((file, recording)).is_err()) {
             log::warn!("an incident of pid {pid} is not recorded: the disk is behind");
         }

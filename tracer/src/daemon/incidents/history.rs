@@ -75,7 +75,8 @@ impl History {
     /// In order of time, with the entries of those calls that `is_open` confirms.
     pub fn hits(&self, is_open: impl Fn(&Hit) -> bool) -> Vec<&Hit> {
         let ended = self.lists.iter().flat_map(|list| &list.calls).chain(self.devices.values());
-        let mut hits = Vec::from_iter(ended.flatten().chain(self.open.values().filter(|it| is_open(it))));
+        let mut hits =
+            Vec::from_iter(ended.flatten().chain(self.open.values().filter(|it| is_open(it))));
         hits.sort_by_key(|hit| hit.time_ns);
         hits
     }

@@ -29,7 +29,8 @@ pub fn render(registry: &Registry) -> String {
                 count += calls;
                 let _ = writeln!(text, "{name}_bucket{{{labels},le=\"{bound}\"}} {count}");
             }
-            let _ = writeln!(text, "{name}_sum{{{labels}}} {value}\n{name}_count{{{labels}}} {count}");
+            let _ =
+                writeln!(text, "{name}_sum{{{labels}}} {value}\n{name}_count{{{labels}}} {count}");
         }
     }
     text

@@ -29,11 +29,14 @@ pub struct Amounts {
 impl Sink for Amounts {
     fn record(&mut self, record: Record) {
         self.latest.push(match record.activity {
-            Activity::Copy(it) => {
-                ((Family::CopyBytes, "direction", it.direction.name().into()), it.bytes.unwrap_or(0))
-            }
+            Activity::Copy(it) => (
+                (Family::CopyBytes, "direction", it.direction.name().into()),
+                it.bytes.unwrap_or(0),
+            ),
             Activity::Collective(it) => ((Family::Collectives, "api", it.name), 1),
-            Activity::Kernel(it) if self.wants_kernels => ((Family::Launches, "kernel", it.name), 1),
+            Activity::Kernel(it) if self.wants_kernels => {
+                ((Family::Launches, "kernel", it.name), 1)
+            }
             _ => return,
         });
     }

@@ -60,7 +60,8 @@ impl Watched {
 
         let is_memory_unknown = summary.memory.iter().any(|it| it.row.live_bytes.is_none());
         for (figure, kinds) in FIGURES {
-            let is_incomplete = self.is_incomplete(kinds) || (figure == "memory" && is_memory_unknown);
+            let is_incomplete =
+                self.is_incomplete(kinds) || (figure == "memory" && is_memory_unknown);
             add(Family::Incomplete, vec![label("figure", figure)], is_incomplete.into());
         }
         for (about, calls) in self.sequences(summary) {
@@ -79,7 +80,11 @@ impl Watched {
             }
         }
         for (about, [seen, missed]) in recent {
-            add(Family::SampledRatio, about, if missed < 1.0 { 1.0 } else { seen / (seen + missed) });
+            add(
+                Family::SampledRatio,
+                about,
+                if missed < 1.0 { 1.0 } else { seen / (seen + missed) },
+            );
         }
         self.publish_memory(summary, registry);
     }
@@ -103,7 +108,8 @@ impl Watched {
         };
         let mut sequences = BTreeMap::new();
         for row in summary.collectives.iter().map(|it| &it.row) {
-            if let (Some(id), Some(rank), "init") = (row.communicator_id, row.rank, row.sequence_from)
+            if let (Some(id), Some(rank), "init") =
+                (row.communicator_id, row.rank, row.sequence_from)
                 && !is_point_to_point(&row.name)
                 && !self.is_incomplete(FIGURES[1].1)
             {

@@ -54,7 +54,15 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(settings: Watching, folder: Option<Folder>, published: Arc<Published>) -> Self {
         let (analysis, processes) = (Analysis::new(Amounts::default()), FxHashMap::default());
-        let mut watcher = Self { settings, folder, meta: Meta::default(), published, analysis, processes, has_forgotten: false };
+        let mut watcher = Self {
+            settings,
+            folder,
+            meta: Meta::default(),
+            published,
+            analysis,
+            processes,
+            has_forgotten: false,
+        };
         watcher.refresh();
         watcher
     }
@@ -78,13 +86,20 @@ impl Watcher {
         registry.begin_round();
         for (&id, watched) in &mut self.processes {
             let summary = self.analysis.summary_of(id);
-            watched.slots.values_mut().for_each(|it| it.publish_amounts(&watched.labels, &mut registry));
+            watched
+                .slots
+                .values_mut()
+                .for_each(|it| it.publish_amounts(&watched.labels, &mut registry));
             watched.publish_gauges(&summary, &mut registry);
             watched.look_for_stuck_calls(&summary, self.settings.stuck_after);
             due.extend(watched.incidents.is_due().then_some(id));
         }
         let used = registry.used() as f64;
-        for (family, value) in [(Family::Budget, self.settings.budget), (Family::UsedSeries, used), (Family::LostEvents, 0.0)] {
+        for (family, value) in [
+            (Family::Budget, self.settings.budget),
+            (Family::UsedSeries, used),
+            (Family::LostEvents, 0.0),
+        ] {
             registry.add(family, &Arc::default(), Vec::new(), value);
         }
         registry.end_round(self.processes.values().map(|it| &it.labels), self.settings.linger);
@@ -115,7 +130,10 @@ impl Watcher {
     fn exit(&mut self, id: ProcessId) {
         if let Some(watched) = self.processes.get_mut(&id) {
             let mut registry = self.published.registry.lock().unwrap();
-            watched.slots.values_mut().for_each(|it| it.publish_amounts(&watched.labels, &mut registry));
+            watched
+                .slots
+                .values_mut()
+                .for_each(|it| it.publish_amounts(&watched.labels, &mut registry));
             drop(registry);
             watched.note_end();
         }
@@ -175,7 +193,9 @@ impl Consumer for Watcher {
         if self.folder.is_some()
             && let Some(error) = watched.history.note(api, hit)
         {
-            watched.incidents.raise(recorder::ALLOCATION, format!("{} failed with {error}", api.name));
+            watched
+                .incidents
+                .raise(recorder::ALLOCATION, format!("{} failed with {error}", api.name));
         }
         counted.take_amounts(&mut self.analysis.sink);
         Ok(())

@@ -27,8 +27,12 @@ pub struct Incidents {
 }
 
 impl Incidents {
+    fn may_raise(&self, reason: &str) -> bool {
+        self.raised.get(reason).is_none_or(|last| last.elapsed() >= QUIET)
+    }
+
     pub fn raise(&mut self, reason: &'static str, what: String) {
-        if self.raised.get(reason).is_none_or(|last| last.elapsed() >= QUIET) {
+        if self.may_raise(reason) {
             self.raised.insert(reason, Instant::now());
             self.due.insert(reason, what);
         }
@@ -43,10 +47,12 @@ impl Watched {
     pub(super) fn look_for_stuck_calls(&mut self, summary: &Summary, limit: Duration) {
         let Some(call) = self.oldest_call(summary) else { return };
         let age_ns = clock::now_ns().saturating_sub(call.start_ns);
-        if age_ns >= limit.as_nanos() as u64 && call.start_ns != self.incidents.stuck_since_ns {
+        let is_new = call.start_ns != self.incidents.stuck_since_ns;
+        if age_ns >= limit.as_nanos() as u64 && is_new && self.incidents.may_raise(STUCK) {
             self.incidents.stuck_since_ns = call.start_ns;
             let age = units::duration(age_ns);
-            self.incidents.raise(STUCK, format!("thread {} had been in {} for {age}", call.tid, call.name));
+            self.incidents
+                .raise(STUCK, format!("thread {} had been in {} for {age}", call.tid, call.name));
         }
     }
 
@@ -80,7 +86,12 @@ impl Watched {
                 facts.push(Fact::Window(Window { process, end_ns: 0, calls }));
             }
         }
-        let is_open = |hit: &Hit| summary.in_flight.iter().any(|it| (it.row.tid, it.row.start_ns) == (hit.tid, hit.time_ns));
+        let is_open = |hit: &Hit| {
+            summary
+                .in_flight
+                .iter()
+                .any(|it| (it.row.tid, it.row.start_ns) == (hit.tid, hit.time_ns))
+        };
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes)?;
         facts.iter().try_for_each(|fact| writer.fact(fact))?;
@@ -105,7 +116,9 @@ impl Watcher {
     pub(super) fn record_incidents(&mut self, id: ProcessId) {
         let due = self.processes.get_mut(&id).map(|it| std::mem::take(&mut it.incidents.due));
         for (reason, what) in due.unwrap_or_default() {
-            let (Some(folder), Some(watched)) = (&mut self.folder, self.processes.get(&id)) else { return };
+            let (Some(folder), Some(watched)) = (&mut self.folder, self.processes.get(&id)) else {
+                return;
+            };
             if let Ok(bytes) = watched.recording(&self.meta, &self.analysis.summary_of(id), &what) {
                 folder.save(watched.info.pid, reason, bytes);
             }
