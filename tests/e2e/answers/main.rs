@@ -1,0 +1,10 @@
+//! Why is it slow, and where did the memory go: callers, findings, slow calls, `diff` and leaks.
+
+mod diff;
+mod findings;
+mod leaks;
+mod python;
+mod ranks;
+mod slow_calls;
+mod support;
+mod torch;
