@@ -3,6 +3,8 @@
 //! Every struct is `repr(C)`, free of implicit padding, and valid for any bytes.
 #![no_std]
 
+pub mod stacks;
+
 /// Argument registers and stack words that one call can carry.
 pub const MAX_WORDS: usize = 24;
 /// Nested calls that the kernel pairs on one thread.
@@ -80,6 +82,8 @@ pub struct Plan {
     /// The words kept until the exit, and how many bytes to read through each there.
     pub kept_words: [u8; 2],
     pub output_bytes: [u8; 2],
+    /// Which [`stacks`] to capture at the entry.
+    pub stacks: u32,
 }
 
 pub mod failure {
@@ -213,5 +217,6 @@ pub mod counter {
     pub const COMMUNICATORS_FULL: u32 = 3;
     /// Set by the tracer: how many replaced links are still closing.
     pub const OVERLAPPING_LINKS: u32 = 4;
-    pub const COUNT: u32 = 5;
+    pub const STACKS_SKIPPED: u32 = 5;
+    pub const COUNT: u32 = 6;
 }

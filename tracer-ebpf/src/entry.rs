@@ -5,7 +5,7 @@ use npu_trace_common::{MAX_DEPTH, Site, counter, flag, role, special, tag};
 
 use crate::registers::Registers;
 use crate::thread::{self, Thread};
-use crate::{capture, maps, ring, totals};
+use crate::{capture, maps, ring, stacks, totals};
 
 #[inline(always)]
 pub fn enter(thread: &mut Thread, registers: Registers, site: &Site) -> Option<()> {
@@ -24,6 +24,7 @@ pub fn enter(thread: &mut Thread, registers: Registers, site: &Site) -> Option<(
     header.blobs = 0;
     capture::arguments(thread, registers, plan);
     capture::pointees(thread, plan);
+    stacks::at_entry(thread, registers, plan.stacks as u8);
     // SAFETY: the helper takes no arguments.
     thread.event.header.time_ns = unsafe { bpf_ktime_get_ns() };
     if push(thread, registers.sp(), site) {

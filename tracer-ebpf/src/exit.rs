@@ -5,7 +5,7 @@ use npu_trace_common::{failure, flag, role, special, tag};
 
 use crate::registers::Registers;
 use crate::thread::{self, Thread};
-use crate::{capture, maps, ring, totals};
+use crate::{capture, maps, ring, stacks, totals};
 
 #[inline(always)]
 pub fn at_trampoline(thread: &mut Thread, registers: Registers) {
@@ -15,7 +15,7 @@ pub fn at_trampoline(thread: &mut Thread, registers: Registers) {
         thread.depth -= 1;
     }
     if thread.top().is_some_and(|top| top.sp == sp && top.role == role::ENTRY_WITH_TRAMPOLINE) {
-        finish(thread, registers.result());
+        finish(thread, registers, true);
     }
     thread::release_if_idle(thread);
 }
@@ -33,7 +33,7 @@ pub fn at_instruction(thread: Option<&mut Thread>, registers: Registers, slot: u
             && (top.sp, top.slot, top.role) == (sp, slot, role::ENTRY_WITH_RET)
         {
             if stray[0] != sp || stray[1] < top.start_ns {
-                finish(thread, registers.result());
+                finish(thread, registers, false);
                 return thread::release_if_idle(thread);
             }
             thread.depth -= 1;
@@ -44,7 +44,8 @@ pub fn at_instruction(thread: Option<&mut Thread>, registers: Registers, slot: u
 }
 
 #[inline(never)]
-fn finish(thread: &mut Thread, result: u64) {
+fn finish(thread: &mut Thread, registers: Registers, has_returned: bool) {
+    let result = registers.result();
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_ns() };
     let Some(frame) = thread.top() else { return };
@@ -76,6 +77,7 @@ fn finish(thread: &mut Thread, result: u64) {
             capture::follow_output(thread, plan, frame.kept[1]);
         }
     }
+    stacks::at_exit(thread, registers, has_returned, now - frame.start_ns);
     // The flags are 0, 1, or 2 and more for none, one or both outputs.
     ring::send(thread, 1 + usize::from(thread.event.header.flags).min(2), true);
 }

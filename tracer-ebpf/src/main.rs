@@ -11,8 +11,10 @@ mod capture;
 mod entry;
 mod exit;
 mod maps;
+mod python;
 mod registers;
 mod ring;
+mod stacks;
 mod thread;
 mod totals;
 

@@ -6,6 +6,7 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 mod layout {
     pub const ARGUMENTS: [usize; 6] = [14, 13, 12, 11, 9, 8];
     pub const RESULT: usize = 10;
+    pub const FRAME: usize = 4;
     pub const IP: usize = 16;
     pub const SP: usize = 19;
     /// A call pushes its return address.
@@ -16,6 +17,7 @@ mod layout {
 mod layout {
     pub const ARGUMENTS: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
     pub const RESULT: usize = 0;
+    pub const FRAME: usize = 29;
     pub const LINK: usize = 30;
     pub const IP: usize = 32;
     pub const SP: usize = 31;
@@ -55,6 +57,10 @@ impl Registers {
 
     pub fn sp(self) -> u64 {
         self.get(layout::SP)
+    }
+
+    pub fn frame_pointer(self) -> u64 {
+        self.get(layout::FRAME)
     }
 
     /// In a uretprobe: what the stack pointer was at the entry.

@@ -37,7 +37,7 @@ struct Blob<const ROOM: usize> {
 /// A reservation has a constant size, so blobs come in a few classes.
 /// `fill` gives the length, or `None` to send nothing.
 #[inline(always)]
-fn send_blob<const ROOM: usize>(
+pub fn send_blob<const ROOM: usize>(
     thread: &mut Thread,
     index: u8,
     fill: impl FnOnce(*mut u8) -> Option<usize>,
@@ -55,7 +55,7 @@ fn send_blob<const ROOM: usize>(
     blob.header.blobs = index;
     blob.header.blob_bytes = length as u32;
     entry.submit(QUIET);
-    header.blobs |= 1 << (index & 3);
+    header.blobs |= 1 << (index & 7);
 }
 
 #[inline(always)]

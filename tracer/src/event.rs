@@ -9,6 +9,7 @@ use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Arch;
+use crate::stacks::Stacks;
 
 /// Takes the stream in.
 pub trait Consumer {
@@ -32,6 +33,8 @@ pub struct Hit {
     /// The arguments in an entry; the result and the outputs in an exit.
     pub words: [u64; MAX_WORDS],
     pub blobs: [Option<Arc<[u8]>>; MAX_BLOBS],
+    /// The id of a [`Fact::Stacks`], or zero.
+    pub stacks: u32,
 }
 
 impl Hit {
@@ -68,6 +71,11 @@ pub enum Fact {
         address: u64,
         library: String,
     },
+    Stacks {
+        process: ProcessId,
+        id: u32,
+        stacks: Arc<Stacks>,
+    },
     /// Hits after this time come from a new program.
     Exec {
         process: ProcessId,
@@ -92,6 +100,21 @@ pub struct Meta {
     pub start_utc: String,
     pub start_ns: u64,
     pub attach: String,
+    /// Faster calls are only in the totals.
+    #[serde(default)]
+    pub slower_than_ns: Option<u64>,
+}
+
+impl Meta {
+    pub fn utc_of(&self, time_ns: u64) -> Option<String> {
+        let since_start = std::time::Duration::from_nanos(time_ns.checked_sub(self.start_ns)?);
+        let time = humantime::parse_rfc3339(&self.start_utc).ok()?.checked_add(since_start)?;
+        let mut text = String::new();
+        // Formatting fails for a year that only a forged recording holds.
+        std::fmt::write(&mut text, format_args!("{}", humantime::format_rfc3339_micros(time)))
+            .ok()?;
+        Some(text)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

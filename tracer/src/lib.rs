@@ -33,6 +33,7 @@ mod live;
 mod output;
 mod record;
 mod recording;
+mod stacks;
 mod subscriber;
 mod summary;
 mod sys;
@@ -42,6 +43,7 @@ pub use record::{
     Activity, Call, Collective, Copy, Direction, Execution, Handle, Kernel, Marker, Memory,
     MemoryKind, Memset, ProfilerRecord, Record, Value,
 };
+pub use stacks::{Frame, Stacks};
 pub use subscriber::{Error, Site, Subscriber, read_recording, timestamp_ns};
 
 /// The binary's entry point. Not a stable interface.

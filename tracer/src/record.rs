@@ -63,6 +63,7 @@ payloads! {
         start_ns: u64, end_ns: Option<u64>, result: Value, error: Option<Arc<str>>,
         #[serde(serialize_with = "as_object")] args: Vec<(Arc<str>, Value)>,
         device: Option<u32>, stream: Option<Handle>, captured: bool,
+        #[serde(flatten)] stacks: Option<Arc<crate::Stacks>>,
     }
     /// An allocation or a free that succeeded.
     Memory {

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::event::{Library, Meta, ProcessId};
 use crate::record::{Direction, Handle, MemoryKind};
+use crate::stacks::{Frame, Stacks};
 
 /// A row of any table, with the process that it is about.
 #[derive(Serialize, Clone)]
@@ -22,6 +23,7 @@ pub struct Of<T> {
 pub struct Summary {
     pub schema: u32,
     pub meta: SummaryMeta,
+    pub findings: Vec<Of<FindingRow>>,
     pub processes: Vec<Of<ProcessRow>>,
     pub apis: Vec<Of<ApiRow>>,
     pub memory: Vec<Of<MemoryRow>>,
@@ -33,6 +35,11 @@ pub struct Summary {
     pub heaps: Vec<Of<HeapRow>>,
     pub profilers: Vec<Of<ProfilerRow>>,
     pub in_flight: Vec<Of<InFlightRow>>,
+    pub waits: Vec<Of<WaitRow>>,
+    pub allocation_sites: Vec<Of<AllocationSiteRow>>,
+    pub out_of_memory: Vec<Of<OutOfMemoryRow>>,
+    pub slow_calls: Vec<Of<SlowCallRow>>,
+    pub last_collectives: Vec<Of<LastCollectiveRow>>,
     pub coverage: Coverage,
 }
 
@@ -59,6 +66,7 @@ impl Summary {
             profilers,
             in_flight
         );
+        tables!(findings, waits, allocation_sites, out_of_memory, slow_calls, last_collectives);
         self.meta.device_times |= other.meta.device_times;
         let (ours, theirs) = (&mut self.coverage, other.coverage);
         macro_rules! sums {
@@ -206,6 +214,71 @@ pub struct ProfilerRow {
     pub implausible: u64,
     pub dropped: Option<u64>,
     pub clock: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+pub struct FindingRow {
+    pub kind: &'static str,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct WaitRow {
+    #[serde(flatten)]
+    pub caller: Frame,
+    pub calls: u64,
+    pub syncs: u64,
+    pub blocking_copies: u64,
+    pub total_ns: u64,
+    pub bytes_to_host: u64,
+}
+
+#[derive(Serialize)]
+pub struct AllocationSiteRow {
+    pub kind: MemoryKind,
+    #[serde(flatten)]
+    pub caller: Frame,
+    pub python: Option<Frame>,
+    pub in_pool: bool,
+    pub live_bytes: u64,
+    pub live_blocks: u64,
+    pub allocations: u64,
+    pub age_ns: Option<u64>,
+    pub growth_bytes_per_second: u64,
+    pub bytes_at_peak: u64,
+    pub bytes_at_oom: Option<u64>,
+    #[serde(flatten)]
+    pub stacks: Arc<Stacks>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct OutOfMemoryRow {
+    pub name: Arc<str>,
+    pub time_ns: u64,
+    pub requested_bytes: Option<u64>,
+    pub live_bytes: u64,
+}
+
+#[derive(Serialize, Clone)]
+pub struct SlowCallRow {
+    pub tid: u32,
+    pub name: Arc<str>,
+    pub start_ns: u64,
+    pub utc: Option<String>,
+    pub duration_ns: u64,
+    #[serde(flatten)]
+    pub stacks: Arc<Stacks>,
+}
+
+#[derive(Serialize, Clone)]
+pub struct LastCollectiveRow {
+    pub rank: Option<u32>,
+    pub name: Arc<str>,
+    pub communicator: Option<Handle>,
+    pub communicator_id: Option<Handle>,
+    pub sequence: Option<u64>,
+    pub sequence_from: &'static str,
+    pub start_ns: u64,
 }
 
 #[derive(Serialize, Clone)]

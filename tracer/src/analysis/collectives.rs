@@ -7,7 +7,7 @@ use crate::bytes::digest;
 use crate::catalog::{Element, Kind, Role};
 use crate::correlate::Call;
 use crate::record::{Collective, Handle};
-use crate::summary::CollectiveRow;
+use crate::summary::{CollectiveRow, LastCollectiveRow};
 use crate::vendor::structs::HcclItem;
 
 #[derive(Default, Clone)]
@@ -27,6 +27,7 @@ struct Communicator {
 pub struct Collectives {
     /// The launcher's rank, for communicators that were made before the trace.
     pub process_rank: Option<u32>,
+    pub last: Option<LastCollectiveRow>,
     communicators: Bounded<u64, Communicator>,
     rows: Bounded<(u64, Arc<str>), CollectiveRow>,
     next_serial: u64,
@@ -102,6 +103,15 @@ impl Collectives {
             row.calls += 1;
             add_known(&mut row.bytes, bytes);
         }
+        self.last = Some(LastCollectiveRow {
+            rank,
+            name: name.clone(),
+            communicator: handle.map(Handle),
+            communicator_id: known.id.map(Handle),
+            sequence,
+            sequence_from,
+            start_ns: call.start_ns(),
+        });
         Collective {
             name: name.clone(),
             communicator: handle.map(Handle),

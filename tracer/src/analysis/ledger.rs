@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::allocations::Origin;
 use super::bounded::Bounded;
 use super::devices::Device;
 use crate::record::MemoryKind;
@@ -24,6 +25,7 @@ pub struct Block {
     pub kind: MemoryKind,
     pub device: Option<Device>,
     pub bytes: Option<u64>,
+    pub origin: Origin,
 }
 
 struct Entry {
@@ -87,19 +89,19 @@ impl Ledger {
         pool.live_without_size -= u64::from(block.bytes.is_none());
     }
 
-    pub fn allocate(&mut self, key: Option<BlockKey>, block: Block) {
+    /// Gives the block that had this key and went some way that is not traced, such as a device reset.
+    pub fn allocate(&mut self, key: Option<BlockKey>, block: Block) -> Option<Block> {
         self.pool(block).allocations += 1;
         let Some(key) = key.filter(|_| self.blocks.len() < MAX_BLOCKS) else {
             self.turned_away += 1;
-            return;
+            return None;
         };
         self.next_serial += 1;
         let entry = Entry { block, serial: self.next_serial, mappings: 0 };
-        // The old block went some way that is not traced, such as a device reset.
-        if let Some(old) = self.blocks.insert(key, entry) {
-            self.subtract(old.block);
-        }
+        let old = self.blocks.insert(key, entry).map(|old| old.block);
+        old.into_iter().for_each(|old| self.subtract(old));
         self.add(block);
+        old
     }
 
     pub fn begin_free(&mut self, call_id: u64, key: BlockKey) {
@@ -229,7 +231,12 @@ mod tests {
     use super::*;
 
     fn block(bytes: u64) -> Block {
-        Block { kind: MemoryKind::Device, device: None, bytes: Some(bytes) }
+        Block {
+            kind: MemoryKind::Device,
+            device: None,
+            bytes: Some(bytes),
+            origin: Origin::default(),
+        }
     }
 
     fn row(ledger: &Ledger) -> MemoryRow {

@@ -1,8 +1,12 @@
 //! Takes the stream of a live trace or a recording, and gives records and a summary.
 
+mod allocations;
+mod arrivals;
 mod bounded;
+mod callers;
 mod collectives;
 mod devices;
+mod findings;
 mod graphs;
 mod heaps;
 mod latency;
@@ -74,6 +78,8 @@ pub struct Shared {
     /// The size behind each shareable handle, which its importer is not told.
     exported_bytes: Bounded<u64, u64>,
     hold_limit: usize,
+    arrivals: arrivals::Arrivals,
+    has_only_slow_calls: bool,
     /// The call being ended is still running, rather than lost.
     is_ending: bool,
 }
@@ -165,6 +171,7 @@ impl<S: Sink> Analysis<S> {
             process.close(&mut self.shared, &mut self.sink);
             process.apis.retain(|tally| tally.totals.calls > 0);
             process.apis.shrink_to_fit();
+            process.end_ns = Some(self.last_ns);
         }
     }
 
@@ -189,10 +196,17 @@ impl<S: Sink> Analysis<S> {
 impl<S: Sink> Consumer for Analysis<S> {
     fn fact(&mut self, fact: &Fact) -> Result<()> {
         match fact {
-            Fact::Meta(meta) if self.meta.start_ns == 0 => self.meta = meta.clone(),
+            Fact::Meta(meta) if self.meta.start_ns == 0 => {
+                self.shared.has_only_slow_calls = meta.slower_than_ns.is_some();
+                (self.meta, self.last_ns) = (meta.clone(), meta.start_ns);
+            }
             Fact::Process(info) => {
                 if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&info.id) {
-                    self.processes.entry(info.id).or_default().describe(info);
+                    let process = self.processes.entry(info.id).or_default();
+                    if process.start_ns == 0 {
+                        process.start_ns = self.last_ns;
+                    }
+                    process.describe(info);
                 } else {
                     self.coverage.evictions = self.coverage.evictions.saturating_add(1);
                 }
@@ -217,6 +231,11 @@ impl<S: Sink> Consumer for Analysis<S> {
             Fact::Caller { process, address, library } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.names.name_caller(*address, library);
+                }
+            }
+            Fact::Stacks { process, id, stacks } => {
+                if let Some(process) = self.processes.get_mut(process) {
+                    process.callers.define(*id, stacks);
                 }
             }
             Fact::Exec { process, time_ns } => {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::allocations::Allocations;
 use super::bounded::Bounded;
+use super::callers::Callers;
 use super::collectives::Collectives;
 use super::devices::Devices;
 use super::graphs::{Graphs, Resources};
@@ -16,8 +18,9 @@ use super::{Shared, Sink};
 use crate::catalog::{Api, Kind, Role};
 use crate::correlate::{Call, Open, OpenCalls};
 use crate::event::{Hit, ProcessInfo};
-use crate::record::{Activity, Handle, Memory, MemoryKind, Record};
+use crate::record::{Activity, Direction, Handle, Memory, MemoryKind, Record};
 use crate::summary::InFlightRow;
+use crate::vendor::is_out_of_memory;
 
 #[derive(Default)]
 pub struct Process {
@@ -26,6 +29,11 @@ pub struct Process {
     pub open: OpenCalls,
     pub devices: Devices,
     pub ledger: Ledger,
+    pub allocations: Allocations,
+    pub callers: Callers,
+    /// When it was met, and when it ended.
+    pub start_ns: u64,
+    pub end_ns: Option<u64>,
     pub graphs: Graphs,
     pub resources: Resources,
     pub collectives: Collectives,
@@ -75,6 +83,7 @@ impl Process {
         open.captured = self.graphs.captures(Call { open, exit: None });
         let call = Call { open, exit: None };
         if open.api.kind == Kind::Free
+            && !shared.has_only_slow_calls
             && !open.covered
             && !open.captured
             && let Some(key) = block_key(call)
@@ -96,10 +105,21 @@ impl Process {
             let mut record = call.to_record();
             record.device = self.devices.of(call).map(|device| device.index);
             record.prepared_by = prepared_by;
+            record.stacks = self.callers.stacks(call.stacks()).cloned();
             sink.record(call.caused(self.info.pid, Activity::Call(record)));
+        }
+        // Without the faster calls, every other figure would be wrong.
+        if shared.has_only_slow_calls {
+            return self.callers.keep_if_among_slowest(call);
         }
         if open.covered {
             return self.pass_name_out(call);
+        }
+        if kind == Kind::Sync && call.exit.is_some() {
+            self.callers.count_wait(call, 0);
+        }
+        if kind == Kind::Allocate && call.error().is_some_and(|error| is_out_of_memory(&error)) {
+            self.allocations.note_out_of_memory(call, work::extent(call));
         }
         if kind == Kind::EndCapture {
             self.graphs.end_capture(call);
@@ -156,6 +176,10 @@ impl Process {
             Kind::Copy => {
                 let mut only = None;
                 work::copies(call, &self.ledger, |copy| only = Some(Activity::Copy(copy)));
+                if let Some(Activity::Copy(copy)) = only.as_ref().filter(|_| api.waits()) {
+                    let to_host = copy.bytes.filter(|_| copy.direction == Direction::DeviceToHost);
+                    self.callers.count_wait(call, to_host.unwrap_or(0));
+                }
                 self.enqueue(call, only, shared, sink);
             }
             Kind::Memset => {
@@ -167,6 +191,7 @@ impl Process {
             }
             Kind::Collective => {
                 let collective = self.collectives.count(call);
+                shared.arrivals.observe(&collective, self.info.pid, call.start_ns());
                 self.enqueue(call, Some(Activity::Collective(collective)), shared, sink);
             }
             Kind::Replay => {
@@ -219,16 +244,23 @@ impl Process {
         let on_host = location.and_then(|(names, value)| names.on_device(value)) == Some(false);
         let kind = if on_host { MemoryKind::Host } else { api.memory.unwrap_or_default() };
         let device = self.devices.of(call).filter(|_| kind != MemoryKind::Host);
-        let mut block = Block { kind, device, bytes: None };
+        let mut block = Block { kind, device, bytes: None, origin: Default::default() };
         let (operation, time_ns) = if api.kind == Kind::Allocate {
             let exported = || shared.exported_bytes.get(&call.number(Role::Shareable)?).copied();
             block.bytes = work::extent(call).or_else(exported);
-            self.ledger.allocate(key, block);
+            let (library, stacks) = (self.names.caller(call), self.callers.stacks(call.stacks()));
+            block.origin = self.allocations.origin(call, kind, library, stacks);
+            if let Some(old) = self.ledger.allocate(key, block) {
+                self.allocations.change(old, false, call.start_ns());
+            }
             ("allocate", call.end_ns()?)
         } else {
             block = self.ledger.end_free(call.open.id, block);
             ("free", call.start_ns())
         };
+        if self.ledger.evictions() == 0 {
+            self.allocations.change(block, api.kind == Kind::Allocate, time_ns);
+        }
         Some(Memory {
             operation,
             kind: block.kind,
@@ -323,6 +355,7 @@ impl Process {
     fn begin_new_program(&mut self, shared: &mut Shared, sink: &mut dyn Sink) {
         self.end_open_calls(shared, sink);
         self.ledger.free_everything();
+        self.allocations.free_everything();
         self.devices = Devices::default();
         self.devices.from_outside = self.info.inferred_device;
     }
@@ -336,6 +369,8 @@ impl Process {
         [
             self.devices.evictions(),
             self.ledger.evictions(),
+            self.allocations.evictions(),
+            self.callers.evictions(),
             self.graphs.evictions(),
             self.resources.evictions(),
             self.collectives.evictions(),

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
+use super::findings::{self, Span};
 use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
 use crate::catalog::Kind;
-use crate::output::units::counted;
-use crate::summary::{Coverage, Of, ProcessRow, Summary, SummaryMeta};
+use crate::output::units::{counted, duration};
+use crate::summary::{Coverage, Of, ProcessRow, SlowCallRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {
     pub fn summary(&self) -> Summary {
@@ -19,6 +20,15 @@ impl<S: Sink> Analysis<S> {
             Summary { schema: 1, meta, coverage: self.coverage.clone(), ..Default::default() };
         for process in self.processes.values() {
             add_process(&mut summary, process);
+            add_answers(&mut summary, process, self.last_ns);
+        }
+        summary.findings.extend(findings::late_rank(&self.shared.arrivals));
+        if let Some(threshold_ns) = self.meta.slower_than_ns {
+            let note = format!(
+                "Only calls of {} or more were recorded, so there is only the API table, which is complete.",
+                duration(threshold_ns)
+            );
+            summary.coverage.notes.push(note);
         }
         let coverage = &mut summary.coverage;
         coverage.lost_events = self.lost_events();
@@ -30,10 +40,6 @@ impl<S: Sink> Analysis<S> {
 }
 
 fn add_process(summary: &mut Summary, process: &Process) {
-    fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
-        let (pid, id) = (process.info.pid, process.info.id);
-        table.extend(rows.into_iter().map(|row| Of { pid, process: id, row }));
-    }
     let info = &process.info;
     let row = ProcessRow {
         command: info.command.clone(),
@@ -75,6 +81,30 @@ fn add_process(summary: &mut Summary, process: &Process) {
     add(&mut summary.in_flight, process, process.in_flight.iter().cloned());
     add(&mut summary.in_flight, process, process.open.iter().filter_map(in_flight));
     summary.coverage.evictions = summary.coverage.evictions.saturating_add(process.evictions());
+}
+
+fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
+    let (pid, id) = (process.info.pid, process.info.id);
+    table.extend(rows.into_iter().map(|row| Of { pid, process: id, row }));
+}
+
+fn add_answers(summary: &mut Summary, process: &Process, last_ns: u64) {
+    let span = Span { start_ns: process.start_ns, end_ns: process.end_ns.unwrap_or(last_ns) };
+    let is_exact =
+        memory_doubt(process, &summary.coverage).is_none() && process.ledger.evictions() == 0;
+    add(&mut summary.findings, process, findings::in_process(process, span, is_exact));
+    add(&mut summary.waits, process, process.callers.waits());
+    add(&mut summary.last_collectives, process, process.collectives.last.clone());
+    if is_exact {
+        add(&mut summary.allocation_sites, process, process.allocations.rows(span.end_ns));
+        add(&mut summary.out_of_memory, process, process.allocations.out_of_memory.clone());
+    }
+    let meta = &summary.meta.trace;
+    let dated = process
+        .callers
+        .slow_calls()
+        .map(|call| SlowCallRow { utc: meta.utc_of(call.start_ns), ..call });
+    add(&mut summary.slow_calls, process, dated);
 }
 
 /// Why the ledger may have missed something. A missed free must not look like a leak.

@@ -141,6 +141,7 @@ pub struct WorkTotals {
     copies: BTreeMap<Direction, CopyRow>,
     kernels: Bounded<Arc<str>, KernelRow>,
     pub has_device_times: bool,
+    pub small_copies: u64,
 }
 
 impl WorkTotals {
@@ -155,6 +156,7 @@ impl WorkTotals {
                 let empty = CopyRow { direction: *direction, count: 0, bytes: Some(0) };
                 let row = self.copies.entry(*direction).or_insert(empty);
                 row.count += 1;
+                self.small_copies += u64::from(bytes.is_some_and(|bytes| bytes < 4096));
                 add_known(&mut row.bytes, *bytes);
             }
             Activity::Kernel(Kernel { name, .. }) => {

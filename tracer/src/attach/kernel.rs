@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Context, Result, anyhow};
 use aya::maps::MapData;
 use aya_obj::{EbpfSectionKind, Object};
+use npu_trace_common::stacks::PythonLayout;
 use npu_trace_common::{Counts, InProcess, Namespace, Octave, Plan, Site, counter};
 use rustc_hash::FxHashMap;
 
-use super::host;
+use super::{StackPolicy, host};
 use crate::sys::bpf::{self, Map, Plain};
 use crate::sys::{SharedMemory, cpu_count, page_size, process};
 
@@ -36,13 +37,14 @@ pub struct Kernel {
     /// The value is only the start of a thread's state: whether it is resident.
     pub threads: Map<InProcess, u64>,
     pub rank_counts: Map<InProcess, u32>,
+    pub interpreters: Map<u64, PythonLayout>,
     counts: SharedMemory,
     counters: SharedMemory,
     _other_maps: Vec<MapData>,
 }
 
 impl Kernel {
-    pub fn load(ring_bytes: usize, with_log: bool) -> Result<Self> {
+    pub fn load(ring_bytes: usize, with_log: bool, stacks: &StackPolicy) -> Result<Self> {
         for (_, check) in host::CHECKS {
             check()?;
         }
@@ -62,10 +64,14 @@ impl Kernel {
         let mut object = Object::parse(OBJECT)?;
         let wake_bytes = (ring_bytes as u64 / 4).to_ne_bytes();
         let flags = [[host::is_in_pid_namespace().into()], [if with_log { u8::MAX } else { 0 }]];
+        let with_native = [stacks.native.is_some().into()];
+        let slow_ns = stacks.slower_than_ns.unwrap_or(0).to_ne_bytes();
         let globals = [
             ("IN_NAMESPACE", &flags[0][..]),
             (aya_log::LEVEL, &flags[1]),
             ("WAKE_BYTES", &wake_bytes),
+            ("WITH_NATIVE_STACKS", &with_native),
+            ("SLOW_NS", &slow_ns),
         ];
         object.patch_map_data(
             globals.into_iter().map(|(name, bytes)| (name, (bytes, true))).collect(),
@@ -119,6 +125,7 @@ impl Kernel {
             octaves: typed(&mut maps, "OCTAVES"),
             threads: typed(&mut maps, "THREADS"),
             rank_counts: typed(&mut maps, "RANK_COUNTS"),
+            interpreters: typed(&mut maps, "INTERPRETERS"),
             counts,
             counters,
             _other_maps: maps.into_values().map(|(data, _)| data).chain(other_maps).collect(),

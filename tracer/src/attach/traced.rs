@@ -131,9 +131,24 @@ impl Traced {
                 self.report(context, GapKind::Refused, 1, sentence);
             }
         }
+        if let Some(key) = self.key.filter(|_| is_wanted && context.policy.stacks.python) {
+            self.describe_python(context, key);
+        }
         match self.key {
             Some(key) => self.place_probes(context, key, blind_since),
             None => Ok(()),
+        }
+    }
+
+    fn describe_python(&mut self, context: &Context, key: u64) {
+        let layout = super::python::layout(&self.space).unwrap_or_else(|reason| {
+            let sentence = format!("Pid {} has no Python callers: {reason}.", self.info.pid);
+            self.report(context, GapKind::Remark, 0, sentence);
+            None
+        });
+        match layout {
+            Some(layout) => _ = context.kernel.interpreters.insert(key, layout),
+            None => context.kernel.interpreters.remove(key),
         }
     }
 
@@ -255,7 +270,7 @@ impl Traced {
         });
         Some(Site {
             slot: *slot,
-            plan: context.tables.plan(&api.plan)?,
+            plan: context.tables.plan(&context.policy.stacks.plan_for(api))?,
             role,
             layer: 1 << (layer % 8),
         })
@@ -429,6 +444,7 @@ impl Traced {
     pub fn detach(&mut self, context: &mut Context) {
         if let Some(key) = self.key.take() {
             self.set_sites(context, key, FxHashMap::default());
+            context.kernel.interpreters.remove(key);
             context.tables.release_process_key(key);
             context.outbox.send(Message::Forget { key });
         }

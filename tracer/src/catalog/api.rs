@@ -53,7 +53,9 @@ impl Kind {
     pub fn covers(self, inner: Self) -> bool {
         use Kind::*;
         match (self, inner) {
-            (Launch | Operator | Replay, Launch | Operator) | (EndCapture, Create) => true,
+            (Launch | Operator | Replay, Launch | Operator)
+            | (EndCapture, Create)
+            | (Copy, Sync) => true,
             (Allocate | Free, Allocate | Free | Map | Unmap) => true,
             (_, Name | SetDevice | CreateContext | SetContext | Heap | Query) => false,
             _ => self == inner,
@@ -170,6 +172,11 @@ pub struct Api {
 impl Api {
     pub fn argument(&self, role: Role) -> Option<&Argument> {
         self.arguments.get(usize::from(self.roles[role as usize]))
+    }
+
+    /// Whether the caller waits for the device.
+    pub fn waits(&self) -> bool {
+        self.kind == Kind::Sync || (self.kind == Kind::Copy && !self.asynchronous)
     }
 
     pub fn has(&self, role: Role) -> bool {

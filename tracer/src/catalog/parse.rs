@@ -237,7 +237,8 @@ fn complete_plan(api: &mut Api) {
         (plan.kept_words[1], plan.special) = (word, special);
     }
     plan.failure = api.result.failure();
-    plan.wants_caller = matches!(api.kind, Kind::Launch | Kind::Profiler | Kind::Records).into();
+    plan.wants_caller =
+        matches!(api.kind, Kind::Allocate | Kind::Launch | Kind::Profiler | Kind::Records).into();
     if api.kind == Kind::Prepare {
         (plan.special, plan.words) = (special::TRAILING_OUTPUTS, MAX_WORDS as u8);
     }

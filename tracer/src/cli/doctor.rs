@@ -70,7 +70,7 @@ pub fn doctor(inquiry: &Inquiry) -> Result<ExitCode> {
 }
 
 fn load_probes() -> Result<String> {
-    let linker = Linker::new(Arc::new(Kernel::load(0, false)?))?;
+    let linker = Linker::new(Arc::new(Kernel::load(0, false, &Default::default())?))?;
     Ok(format!("the kernel takes the programs, which attach through {}", linker.method()))
 }
 

@@ -1,6 +1,7 @@
 //! The commands of the `npu-trace` binary.
 
 mod attach;
+mod diff;
 mod doctor;
 mod guardian;
 mod inventory;
@@ -44,6 +45,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
         Command::Export(export) => offline::export(&export),
+        Command::Diff(diff) => diff::diff(&diff),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
@@ -109,6 +111,6 @@ impl Choice {
     fn policy(&self) -> Result<Policy> {
         let selection =
             Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
-        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe })
+        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe, ..Default::default() })
     }
 }

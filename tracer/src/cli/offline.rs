@@ -50,6 +50,9 @@ pub fn report(report: &Report) -> Result<ExitCode> {
             report.api.iter().any(|it| wildmatch::WildMatch::new(it).matches(&api.row.name))
         });
     }
+    if report.memory && !report.display.json {
+        return super::print(&crate::output::memory::render(&summary));
+    }
     super::print(&summary_text(&summary, &report.display, &report.api)?)
 }
 

@@ -34,6 +34,8 @@ pub enum Command {
     Report(Report),
     /// Write the records of recordings for other tools
     Export(Export),
+    /// Show what changed between two recordings
+    Diff(super::diff::Diff),
     /// List the processes that use an accelerator
     Ps(Inquiry),
     /// List what can be traced, in general or in a process
@@ -106,6 +108,12 @@ pub struct Tracing {
     pub duration: Option<Duration>,
     #[command(flatten)]
     pub choice: Choice,
+    /// Record native stacks for allocations, and with =GLOB for those calls too
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    pub stacks: Option<Vec<String>>,
+    /// Record only calls that take this long, each with its stacks; histograms stay complete
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub slower_than: Option<Duration>,
     /// Leave descendants alone
     #[arg(long)]
     pub no_children: bool,
@@ -146,6 +154,9 @@ pub struct Report {
     /// Recordings made with -o
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// List live memory by library and call site
+    #[arg(long)]
+    pub memory: bool,
     /// Show exactly these APIs
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub api: Vec<String>,

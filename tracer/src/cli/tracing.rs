@@ -12,6 +12,7 @@ use super::options::{Display, Tracing};
 use super::output_file::OutputFile;
 use super::{json_text, say};
 use crate::analysis::{Analysis, Sink};
+use crate::attach::StackPolicy;
 use crate::event::{Consumer, Fact, GapKind, Hit};
 use crate::live::{Options, Session};
 use crate::output::lines::{Lines, Style};
@@ -33,11 +34,18 @@ pub fn clear_status() -> &'static str {
 
 impl Tracing {
     pub fn options(&self) -> Result<Options> {
-        Ok(Options {
-            policy: self.choice.policy()?,
-            ring_bytes: self.ring_size,
-            with_children: !self.no_children,
-        })
+        let mut policy = self.choice.policy()?;
+        let globs = self.stacks.iter().flatten();
+        globs
+            .clone()
+            .try_for_each(|glob| policy.selection.clone().set_pattern(glob, true))
+            .map_err(super::Usage)?;
+        policy.stacks = StackPolicy {
+            python: true,
+            native: self.stacks.as_ref().map(|_| globs.map(|glob| WildMatch::new(glob)).collect()),
+            slower_than_ns: self.slower_than.map(|it| it.as_nanos() as u64),
+        };
+        Ok(Options { policy, ring_bytes: self.ring_size, with_children: !self.no_children })
     }
 
     pub fn open_output(&self) -> Result<Option<OutputFile>> {

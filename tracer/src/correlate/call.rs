@@ -58,6 +58,15 @@ impl<'a> Call<'a> {
         self.exit.map(|exit| exit.time_ns)
     }
 
+    pub fn duration_ns(self) -> Option<u64> {
+        self.end_ns()?.checked_sub(self.start_ns())
+    }
+
+    /// The id of its stacks, or zero.
+    pub fn stacks(self) -> u32 {
+        self.open.entry.stacks.max(self.exit.map_or(0, |exit| exit.stacks))
+    }
+
     pub fn caller(self) -> u64 {
         self.open.entry.first
     }

@@ -27,7 +27,7 @@ pub struct Elf<'a> {
     file: &'a File,
     length: u64,
     segments: Vec<ProgramHeader64<LE>>,
-    sections: Vec<SectionHeader64<LE>>,
+    pub(super) sections: Vec<SectionHeader64<LE>>,
 }
 
 /// Where a symbol table and its strings are: each an offset and a size.
@@ -66,11 +66,11 @@ impl<'a> Elf<'a> {
         Ok(object::slice_from_all_bytes(&bytes).ok().context("a table is misaligned")?.to_vec())
     }
 
-    fn segments_of(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader64<LE>> {
+    pub(super) fn segments_of(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader64<LE>> {
         self.segments.iter().filter(move |segment| segment.p_type.get(LE) == kind)
     }
 
-    fn offset_of(&self, address: u64, flags: u32) -> Option<u64> {
+    pub(super) fn offset_of(&self, address: u64, flags: u32) -> Option<u64> {
         self.segments_of(elf::PT_LOAD).find_map(|segment| {
             let within = address.checked_sub(segment.p_vaddr.get(LE))?;
             let fits =
@@ -98,7 +98,7 @@ impl<'a> Elf<'a> {
     }
 
     /// The exported symbols as the loader finds them. Only its hash tables tell how many there are.
-    fn loader_table(&self) -> Option<Table> {
+    pub(super) fn loader_table(&self) -> Option<Table> {
         let word = |offset: u64| little_endian(&self.bytes(offset, 4).ok()?, 0, 4);
         let count = match self.dynamic_offset(elf::DT_GNU_HASH as i64) {
             None => word(self.dynamic_offset(elf::DT_HASH as i64)?.checked_add(4)?)?,

@@ -17,6 +17,7 @@ use crate::catalog::{
     self, Api, Arch, CATALOG, IMPLEMENTATION_SUFFIX, OPERATOR_PREFIX, OPERATOR_TWIN, UserProbe,
 };
 use crate::event::Library;
+use crate::stacks::python;
 use crate::vendor::INTERPOSER;
 
 /// The loader calls this empty function around each change to its list of libraries.
@@ -48,6 +49,7 @@ pub struct Contents {
     pub functions: Vec<Function>,
     pub loader_notice: Option<u64>,
     pub build_id: Option<String>,
+    pub python: Option<Result<python::Build, String>>,
     /// Why the file could not be read in full.
     pub problem: Option<String>,
 }
@@ -222,6 +224,7 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
         }
         contents.functions.push(Function { api, offset: *offset, sites, is_implementation });
     }
+    contents.python = python::Build::of(&elf);
     contents.build_id = elf.build_id();
     contents.problem = outcome.err().map(|error| format!("{error:#}")).or(too_many);
     Ok(contents)

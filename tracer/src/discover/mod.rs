@@ -1,6 +1,7 @@
 //! Finds processes, the files that they really map, and the functions in those files.
 
 mod elf;
+mod elf_extras;
 mod files;
 mod identity;
 mod procfs;
@@ -8,6 +9,7 @@ pub mod prologue;
 mod scope;
 mod space;
 
+pub use elf::Elf;
 pub use files::{FileKey, Files, Function, MappedFile, lower_layers};
 pub use identity::Identity;
 pub use procfs::{Mapping, Task, all_pids, descendants};

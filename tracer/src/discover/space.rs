@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use npu_trace_common::MAX_TEXT_BYTES;
-use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
 use super::{FileKey, Files, Function, MappedFile, Mapping, Task};
@@ -95,17 +95,18 @@ impl AddressSpace {
 /// A file's functions by offset. Kernels are named from it one by one, so it is read only once.
 pub struct SymbolIndex {
     names: Vec<u8>,
-    spans: FxHashMap<u64, (usize, usize)>,
+    /// Where its name is in `names`, and its size.
+    spans: BTreeMap<u64, (Range<usize>, u64)>,
 }
 
 impl SymbolIndex {
     pub fn of(file: &MappedFile) -> Self {
-        let mut index = Self { names: Vec::new(), spans: FxHashMap::default() };
+        let mut index = Self { names: Vec::new(), spans: BTreeMap::new() };
         if let Ok(Some(elf)) = Elf::open(&file.handle) {
             let _ = elf.functions(|symbol| {
                 index.spans.entry(symbol.offset).or_insert_with(|| {
                     index.names.extend_from_slice(symbol.name);
-                    (index.names.len() - symbol.name.len(), index.names.len())
+                    (index.names.len() - symbol.name.len()..index.names.len(), symbol.size)
                 });
             });
         }
@@ -114,7 +115,12 @@ impl SymbolIndex {
 
     /// Never a near symbol: that would name the wrong kernel.
     pub fn starting_at(&self, offset: u64) -> Option<String> {
-        let &(start, end) = self.spans.get(&offset)?;
-        Some(String::from_utf8_lossy(&self.names[start..end]).into_owned())
+        self.containing(offset).filter(|_| self.spans.contains_key(&offset))
+    }
+
+    pub fn containing(&self, offset: u64) -> Option<String> {
+        let (start, (name, size)) = self.spans.range(..=offset).next_back()?;
+        (offset - start < (*size).max(1))
+            .then(|| String::from_utf8_lossy(&self.names[name.clone()]).into_owned())
     }
 }

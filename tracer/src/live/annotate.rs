@@ -17,7 +17,7 @@ const MAX_INDEXED_FILES: usize = 16;
 
 #[derive(Default)]
 pub struct Annotator {
-    space: Arc<AddressSpace>,
+    pub space: Arc<AddressSpace>,
     explained: FxHashSet<u64>,
     /// Strings that records share, by address. The probes send each only now and then.
     shared_texts: FxHashMap<u64, Arc<[u8]>>,

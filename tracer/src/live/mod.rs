@@ -6,6 +6,8 @@ mod follower;
 pub mod holder;
 mod reader;
 mod ring;
+mod slow;
+mod stacks;
 mod totals;
 
 use std::io::{self, PipeWriter, Write};
@@ -49,10 +51,14 @@ impl Session {
     pub fn new(options: Options, scope: &Scope) -> Result<Self> {
         let first_sample = clock::sample();
         let mut files = Files::new(&options.policy.selection.user_probes);
-        let ring_bytes =
-            options.ring_bytes.unwrap_or_else(|| default_ring_bytes(scope, &mut files));
+        let (with_native_stacks, slower_than_ns) =
+            (options.policy.stacks.native.is_some(), options.policy.stacks.slower_than_ns);
+        let ring_bytes = options
+            .ring_bytes
+            .or(with_native_stacks.then_some(RING_BYTES_FOR_BURSTS))
+            .unwrap_or_else(|| default_ring_bytes(scope, &mut files));
         let with_log = log::log_enabled!(log::Level::Debug);
-        let kernel = Arc::new(Kernel::load(ring_bytes, with_log)?);
+        let kernel = Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks)?);
         let (outbox, inbox) = mailbox();
         let attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
         let context = &attacher.context;
@@ -65,13 +71,16 @@ impl Session {
             start_utc: humantime::format_rfc3339_nanos(SystemTime::now()).to_string(),
             start_ns: clock::now_ns(),
             attach: context.linker.method().to_owned(),
+            slower_than_ns,
         };
         outbox.send(Message::Fact(Fact::Meta(meta)));
         outbox.send(Message::Fact(Fact::Clock(first_sample)));
         let program_id = context.linker.program_id().filter(|_| with_log);
+        let mut reader = Reader::new(kernel, inbox, context.tables.freed_slots.clone())?;
+        reader.slow_filter = slower_than_ns.map(slow::SlowFilter::new);
         Ok(Self {
             with_children: options.with_children,
-            reader: Reader::new(kernel, inbox, context.tables.freed_slots.clone())?,
+            reader,
             probe_log: program_id.and_then(|id| EbpfLogger::init_from_id(id).ok()),
             attacher: Arc::new(Mutex::new(attacher)),
             follower: None,
@@ -122,6 +131,9 @@ impl Session {
         std::thread::sleep(Duration::from_millis(2));
         self.probe_log.iter_mut().for_each(EbpfLogger::flush);
         self.reader.catch_up(consumer, false)?;
+        if let Some(filter) = &mut self.reader.slow_filter {
+            filter.end(|_| true, clock::now_ns(), consumer)?;
+        }
         consumer.fact(&Fact::End)
     }
 }

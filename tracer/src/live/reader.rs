@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::annotate::Annotator;
 use super::ring::Ring;
+use super::slow::SlowFilter;
+use super::stacks::StackNamer;
 use super::totals::Collector;
 use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
 use crate::catalog::Api;
@@ -20,7 +22,8 @@ use crate::sys::{Epoll, clock};
 /// A little under a second, so that a recording is flushed at least once in each.
 const TICK_NS: u64 = 900_000_000;
 
-const FULL_TABLES: [(u32, &str); 3] = [
+const FULL_TABLES: [(u32, &str); 4] = [
+    (counter::STACKS_SKIPPED, "The ring was too full for some native stacks. Raise --ring-size."),
     (
         counter::THREADS_FULL,
         "The kernel's table of threads was full, so some calls were only counted.",
@@ -50,6 +53,8 @@ pub struct Reader {
     slots: FxHashMap<u32, Slot>,
     annotators: FxHashMap<ProcessId, Annotator>,
     collector: Collector,
+    stack_namer: StackNamer,
+    pub slow_filter: Option<SlowFilter>,
     /// Ended processes, each with the ring position after its last event.
     exits: Vec<(ProcessId, u64)>,
     forgotten_keys: Vec<u64>,
@@ -70,6 +75,8 @@ impl Reader {
             slots: FxHashMap::default(),
             annotators: FxHashMap::default(),
             collector: Collector::default(),
+            stack_namer: StackNamer::default(),
+            slow_filter: None,
             exits: Vec::new(),
             forgotten_keys: Vec::new(),
             reported_full: [0; _],
@@ -100,7 +107,17 @@ impl Reader {
                     consumer.fact(fact)?;
                 }
             }
-            consumer.hit(&hit)?;
+            let captured = &mut self.ring.stacks;
+            if (captured.python.is_some() || captured.native.is_some())
+                && let Some(Annotator { space, .. }) = self.annotators.get(&slot.process)
+                && let Some(fact) = self.stack_namer.name(captured, slot.process, space, &mut hit)
+            {
+                consumer.fact(&fact)?;
+            }
+            match &mut self.slow_filter {
+                Some(filter) => filter.pass(&hit, consumer)?,
+                None => consumer.hit(&hit)?,
+            }
         }
         self.pass_exits(consumer)?;
         if clock::now_ns() - self.last_tick_ns >= TICK_NS {
@@ -150,12 +167,16 @@ impl Reader {
         }
         let slots = self.slots.extract_if(|_, slot| ended.contains(&slot.process));
         let slots: Vec<_> = slots.map(|(slot, _)| slot).collect();
+        if let Some(filter) = &mut self.slow_filter {
+            filter.end(|slot| slots.contains(&slot), clock::now_ns(), consumer)?;
+        }
         for totals in self.collector.collect(&self.kernel, slots.iter().copied(), false) {
             consumer.fact(&Fact::Totals(totals))?;
         }
         consumer.fact(&Fact::Clock(clock::sample()))?;
         for process in ended {
             self.annotators.remove(&process);
+            self.stack_namer.forget(process);
             consumer.fact(&Fact::Exit { process })?;
         }
         slots.iter().for_each(|&slot| self.collector.clear(&self.kernel, slot));

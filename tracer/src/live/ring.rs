@@ -5,9 +5,11 @@ use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use npu_trace_common::stacks::CODE;
 use npu_trace_common::{Header, MAX_BLOBS, MAX_WORDS, tag};
 use rustc_hash::FxHashMap;
 
+use super::stacks::Captured;
 use crate::event::Hit;
 use crate::sys::{SharedMemory, page_size};
 
@@ -16,7 +18,11 @@ const DISCARDED: u32 = 1 << 30;
 /// Each store of our position takes its cache line from the probes, so it is done this rarely.
 const RELEASE_BYTES: u64 = 32768;
 
+/// By slot and thread: those of the arguments, then the two stacks.
+type Blobs = FxHashMap<(u32, u32), [Option<Arc<[u8]>>; MAX_BLOBS + 2]>;
+
 pub struct Ring {
+    pub stacks: Captured,
     consumer: SharedMemory,
     /// The producer's page, and then the data twice over, so that no event wraps.
     producer: SharedMemory,
@@ -25,7 +31,7 @@ pub struct Ring {
     pub position: u64,
     released: u64,
     /// Blobs come just before their event, but other threads' events may come between.
-    blobs: FxHashMap<(u32, u32), [Option<Arc<[u8]>>; MAX_BLOBS]>,
+    blobs: Blobs,
 }
 
 impl Ring {
@@ -37,6 +43,7 @@ impl Ring {
             data_start: page,
             mask: bytes as u64 - 1,
             position: 0,
+            stacks: Captured::default(),
             released: 0,
             blobs: FxHashMap::default(),
         })
@@ -59,7 +66,7 @@ impl Ring {
             if word & DISCARDED == 0 {
                 // SAFETY: the event is committed, and the kernel keeps off it until it is released.
                 let event = unsafe { self.producer.bytes(offset + 8, length) };
-                is_found = decode(event, &mut self.blobs, hit).is_some();
+                is_found = decode(event, &mut self.blobs, &mut self.stacks, hit).is_some();
             }
             self.position += 8 + length.next_multiple_of(8) as u64;
         }
@@ -71,14 +78,14 @@ impl Ring {
     }
 }
 
-fn decode(
-    event: &[u8],
-    blobs: &mut FxHashMap<(u32, u32), [Option<Arc<[u8]>>; MAX_BLOBS]>,
-    hit: &mut Hit,
-) -> Option<()> {
+fn decode(event: &[u8], blobs: &mut Blobs, stacks: &mut Captured, hit: &mut Hit) -> Option<()> {
     let (header, body) = event.split_at_checked(size_of::<Header>())?;
     // SAFETY: the slice is as long as a header, which is valid for any bytes.
     let header = unsafe { header.as_ptr().cast::<Header>().read_unaligned() };
+    if header.tag == CODE {
+        stacks.add_code(event);
+        return None;
+    }
     let owner = (header.slot, header.tid);
     if header.tag == tag::BLOB {
         // Only blobs whose events were lost stay here.
@@ -97,10 +104,13 @@ fn decode(
     for (place, word) in hit.words.iter_mut().zip(words) {
         *place = u64::from_ne_bytes(*word);
     }
-    hit.blobs = Default::default();
+    (hit.blobs, hit.stacks, stacks.python, stacks.native) = Default::default();
     if header.blobs != 0 {
-        for (index, blob) in blobs.remove(&owner).unwrap_or_default().into_iter().enumerate() {
-            hit.blobs[index] = blob.filter(|_| header.blobs >> index & 1 == 1);
+        let places = hit.blobs.iter_mut().chain([&mut stacks.python, &mut stacks.native]);
+        for (index, (place, blob)) in
+            places.zip(blobs.remove(&owner).unwrap_or_default()).enumerate()
+        {
+            *place = blob.filter(|_| header.blobs >> index & 1 == 1);
         }
     }
     Some(())

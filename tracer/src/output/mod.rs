@@ -2,6 +2,7 @@
 
 mod histogram;
 pub mod lines;
+pub mod memory;
 pub mod screen;
 pub mod table;
 pub mod units;

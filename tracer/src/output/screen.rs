@@ -1,5 +1,7 @@
 //! The default summary. It aims to fit one screen, and leaves out sections with nothing to say.
 
+mod answers;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -27,8 +29,12 @@ pub fn render(summary: &Summary, style: &Style) -> String {
     let screen = Screen { summary, is_single: summary.processes.len() <= 1 };
     let apis = screen.merged_apis(style);
     let histograms = apis.iter().filter(|_| style.histograms).map(histogram::draw);
-    let sections =
-        [screen.heading(), screen.apis(&apis, style)].into_iter().chain(histograms).chain([
+    let sections = [screen.heading(), screen.findings(), screen.apis(&apis, style)]
+        .into_iter()
+        .chain(histograms)
+        .chain([
+            screen.waits(),
+            screen.slow_calls(),
             screen.memory(),
             screen.kernels(),
             screen.collectives(),
@@ -303,6 +309,7 @@ impl Screen<'_> {
             self.label(of, format!("thread {} in {} for {age}", of.row.tid, of.row.name))
         });
         add("IN FLIGHT", open.collect(), 4);
+        add("LAST", self.last_collectives(), OTHER_ROWS);
         let verdict = if coverage.complete { "complete" } else { "incomplete" };
         add("COVERAGE", [&[verdict.to_owned()], &coverage.notes[..]].concat(), 1 + NOTES);
         table("ll", &rows)

@@ -13,6 +13,7 @@ const NEW_TID: u8 = 2;
 const NEW_SLOT: u8 = 4;
 const NEW_SHAPE: u8 = 8;
 const HAS_BLOBS: u8 = 16;
+const HAS_STACKS: u8 = 32;
 
 /// The last hit of one slot and direction.
 #[derive(Default)]
@@ -97,7 +98,8 @@ impl Codec {
             | bit(NEW_TID, hit.tid != self.tid)
             | bit(NEW_SLOT, hit.slot != self.slot)
             | bit(NEW_SHAPE, shape != pattern.shape)
-            | bit(HAS_BLOBS, blobs != 0);
+            | bit(HAS_BLOBS, blobs != 0)
+            | bit(HAS_STACKS, hit.stacks != 0);
         out.push(head);
         if head & NEW_TID != 0 {
             put_difference(out, hit.tid.into(), self.tid.into());
@@ -121,6 +123,9 @@ impl Codec {
             put_difference(out, value, std::mem::replace(&mut pattern.values[index], value));
         }
         put_difference(out, hit.time_ns, self.time_ns);
+        if hit.stacks != 0 {
+            put(out, hit.stacks.into());
+        }
         if blobs != 0 {
             out.push(blobs);
             hit.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
@@ -157,6 +162,7 @@ impl Codec {
         if !hit.is_exit {
             *entry_ns = hit.time_ns;
         }
+        hit.stacks = if head & HAS_STACKS != 0 { input.number()? as u32 } else { 0 };
         let blobs = if head & HAS_BLOBS != 0 { input.byte()? } else { 0 };
         for index in 0..MAX_BLOBS {
             hit.blobs[index] =

@@ -38,7 +38,14 @@ const SLOTS: u32 = 24;
 /// Calls of real APIs with wild arguments. Small values recur, so that handles meet again.
 fn random_call(random: &mut Rng) -> [Hit; 2] {
     let mut hit = |is_exit, slot, tid| {
-        let mut hit = Hit { is_exit, slot, tid, flags: random.u8(..4), ..Hit::default() };
+        let mut hit = Hit {
+            is_exit,
+            slot,
+            tid,
+            flags: random.u8(..4),
+            stacks: random.u32(..3),
+            ..Hit::default()
+        };
         (hit.time_ns, hit.first) = (random.u64(..) >> random.u32(..64), random.u64(..4));
         hit.word_count = if random.bool() { 24 } else { random.u8(..=24) };
         for word in &mut hit.words[..hit.word_count.into()] {

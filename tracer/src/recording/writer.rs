@@ -72,9 +72,9 @@ impl<W: Write> Writer<W> {
                 return Ok(());
             }
             Fact::Totals(totals) => self.introduce_slot(totals.slot),
-            Fact::Symbol { process, .. } | Fact::Caller { process, .. } => {
-                self.introduce_process(*process)
-            }
+            Fact::Symbol { process, .. }
+            | Fact::Caller { process, .. }
+            | Fact::Stacks { process, .. } => self.introduce_process(*process),
             Fact::Exit { process } => {
                 self.processes.remove(process);
                 self.slots.retain(|_, (owner, _)| owner != process);

@@ -83,6 +83,7 @@ macro_rules! plain {
 }
 use npu_trace_common::{InProcess, Namespace, Octave, Plan, Site};
 plain!((), u32, u64, InProcess, Namespace, Octave, Plan, Site);
+plain!(npu_trace_common::stacks::PythonLayout);
 
 /// A map that several threads can use, whose values may be read only in part.
 pub struct Map<K, V> {

@@ -1,6 +1,7 @@
 //! Thin, safe wrappers of the system calls that the standard library and aya lack.
 
 pub mod bpf;
+pub mod btf;
 pub mod clock;
 pub mod perf;
 pub mod process;

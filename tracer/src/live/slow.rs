@@ -1,0 +1,55 @@
+//! `--slower-than`: lets only slow calls through. Totals pass untouched, so histograms stay complete.
+
+use anyhow::Result;
+use npu_trace_common::flag;
+use rustc_hash::FxHashMap;
+
+use crate::event::{Consumer, Hit};
+
+const MAX_THREADS: usize = 65536;
+
+pub struct SlowFilter {
+    threshold_ns: u64,
+    /// The open entries by slot and thread, outermost first.
+    open: FxHashMap<(u32, u32), Vec<Hit>>,
+}
+
+impl SlowFilter {
+    pub fn new(threshold_ns: u64) -> Self {
+        Self { threshold_ns, open: FxHashMap::default() }
+    }
+
+    pub fn pass(&mut self, hit: &Hit, consumer: &mut impl Consumer) -> Result<()> {
+        if self.open.len() >= MAX_THREADS {
+            self.open.retain(|_, entries| !entries.is_empty());
+        }
+        let entries = self.open.entry((hit.slot, hit.tid)).or_default();
+        let entry = entries.pop_if(|entry| hit.is_exit && entry.time_ns == hit.first);
+        entries.retain(|outer| outer.depth < hit.depth);
+        match entry {
+            Some(entry) if hit.time_ns - entry.time_ns >= self.threshold_ns => {
+                consumer.hit(&entry)?;
+                consumer.hit(hit)?;
+            }
+            None if !hit.is_exit && hit.flags & flag::NO_RETURN == 0 => entries.push(hit.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Passes on the calls of these slots that are still running and slow already.
+    pub fn end(
+        &mut self,
+        has_ended: impl Fn(u32) -> bool,
+        now_ns: u64,
+        consumer: &mut impl Consumer,
+    ) -> Result<()> {
+        let ended = self.open.extract_if(|&(slot, _), _| has_ended(slot));
+        let mut entries: Vec<_> = ended.flat_map(|(_, entries)| entries).collect();
+        entries.sort_by_key(|entry| entry.time_ns);
+        entries
+            .iter()
+            .filter(|it| now_ns.saturating_sub(it.time_ns) >= self.threshold_ns)
+            .try_for_each(|it| consumer.hit(it))
+    }
+}
