@@ -25,6 +25,7 @@ pub struct Registers {
     pub sp: u64,
     pub fp: u64,
     /// arm64 only.
+    #[cfg_attr(target_arch = "x86_64", allow(dead_code, reason = "there is no such register"))]
     pub lr: u64,
 }
 
