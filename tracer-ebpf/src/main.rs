@@ -12,8 +12,10 @@ mod doorbell;
 mod entry;
 mod exit;
 mod maps;
+mod python;
 mod registers;
 mod ring;
+mod stacks;
 mod thread;
 mod totals;
 

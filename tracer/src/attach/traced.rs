@@ -149,9 +149,24 @@ impl Traced {
                 self.report(context, GapKind::Refused, 1, sentence);
             }
         }
+        if let Some(key) = self.key.filter(|_| is_wanted && context.policy.stacks.python) {
+            self.describe_python(context, key);
+        }
         match self.key {
             Some(key) => self.place_probes(context, key, blind_since),
             None => Ok(()),
+        }
+    }
+
+    fn describe_python(&mut self, context: &Context, key: u64) {
+        let layout = super::python::layout(&self.space).unwrap_or_else(|reason| {
+            let sentence = format!("Pid {} has no Python callers: {reason}.", self.info.pid);
+            self.report(context, GapKind::Remark, 0, sentence);
+            None
+        });
+        match layout {
+            Some(layout) => _ = context.kernel.interpreters.insert(key, layout),
+            None => context.kernel.interpreters.remove(key),
         }
     }
 
@@ -280,7 +295,7 @@ impl Traced {
             layers.push(function);
             layers.len() - 1
         });
-        let mut plan = api.plan;
+        let mut plan = context.policy.stacks.plan_for(api);
         if context.holds && api.kind == Kind::Code {
             plan.special = special::HOLD_AFTER;
         }
@@ -483,6 +498,7 @@ impl Traced {
     pub fn detach(&mut self, context: &mut Context) {
         if let Some(key) = self.key.take() {
             self.set_all_sites(context, key, FxHashMap::default(), Gated::default());
+            context.kernel.interpreters.remove(key);
             context.tables.release_process_key(key);
             context.outbox.send(Message::Forget { key });
         }

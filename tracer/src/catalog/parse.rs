@@ -244,7 +244,8 @@ fn complete_plan(api: &mut Api) {
         (plan.kept_words[1], plan.special) = (word, special);
     }
     plan.failure = api.result.failure();
-    plan.wants_caller = matches!(api.kind, Kind::Launch | Kind::Profiler | Kind::Records).into();
+    plan.wants_caller =
+        matches!(api.kind, Kind::Allocate | Kind::Launch | Kind::Profiler | Kind::Records).into();
     plan.wants_caller |= u8::from(api.under.is_some());
     if api.kind == Kind::Doorbell {
         (plan.reads[0].kind, plan.words) = (read::DOORBELL, doorbell::WORDS);

@@ -3,6 +3,7 @@
 mod attach;
 mod config;
 mod daemon;
+mod diff;
 mod doctor;
 mod guardian;
 mod hsa_helper;
@@ -50,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Export(export) => offline::export(&export),
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
+        Command::Diff(diff) => diff::diff(&diff),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
@@ -116,6 +118,6 @@ impl Choice {
     fn policy(&self) -> Result<Policy> {
         let selection =
             Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
-        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe })
+        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe, ..Default::default() })
     }
 }

@@ -18,7 +18,7 @@ const MAX_INDEXED_FILES: usize = 16;
 
 #[derive(Default)]
 pub struct Annotator {
-    space: Arc<AddressSpace>,
+    pub space: Arc<AddressSpace>,
     explained: FxHashSet<u64>,
     /// Strings that records share, by address. The probes send each only now and then.
     shared_texts: FxHashMap<u64, Arc<[u8]>>,
@@ -60,8 +60,8 @@ impl Annotator {
             let caller = self.space.locate(hit.first).map(|(file, _)| &file.contents.functions);
             if caller.is_some_and(|it| it.iter().any(|it| *it.api.domain == **upper)) {
                 hit.flags |= flag::FROM_ABOVE;
+                return [None, None];
             }
-            return [None, None];
         }
         [self.caller(process, hit.first), self.host_stub(process, api, hit)]
     }

@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::annotate::Annotator;
 use super::ring::Ring;
+use super::slow::SlowFilter;
+use super::stacks::StackNamer;
 use super::totals::Collector;
 use super::windows::Windows;
 use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
@@ -21,7 +23,8 @@ use crate::sys::{Epoll, clock};
 /// A little under a second, so that a recording is flushed at least once in each.
 const TICK_NS: u64 = 900_000_000;
 
-const FULL_TABLES: [(u32, &str); 3] = [
+const FULL_TABLES: [(u32, &str); 4] = [
+    (counter::STACKS_SKIPPED, "The ring was too full for some native stacks. Raise --ring-size."),
     (
         counter::THREADS_FULL,
         "The kernel's table of threads was full, so some calls were only counted.",
@@ -52,6 +55,8 @@ pub struct Reader {
     annotators: FxHashMap<ProcessId, Annotator>,
     collector: Collector,
     windows: Windows,
+    stack_namer: StackNamer,
+    pub slow_filter: Option<SlowFilter>,
     /// Ended processes, each with the ring position after its last event.
     exits: Vec<(ProcessId, u64)>,
     forgotten_keys: Vec<u64>,
@@ -73,6 +78,8 @@ impl Reader {
             annotators: FxHashMap::default(),
             collector: Collector::default(),
             windows: Windows::default(),
+            stack_namer: StackNamer::default(),
+            slow_filter: None,
             exits: Vec::new(),
             forgotten_keys: Vec::new(),
             reported_full: [0; _],
@@ -108,7 +115,17 @@ impl Reader {
                     consumer.fact(&fact)?;
                 }
             }
-            consumer.hit(&hit)?;
+            let captured = &mut self.ring.stacks;
+            if (captured.python.is_some() || captured.native.is_some())
+                && let Some(Annotator { space, .. }) = self.annotators.get(&slot.process)
+                && let Some(fact) = self.stack_namer.name(captured, slot.process, space, &mut hit)
+            {
+                consumer.fact(&fact)?;
+            }
+            match &mut self.slow_filter {
+                Some(filter) => filter.pass(&hit, consumer)?,
+                None => consumer.hit(&hit)?,
+            }
         }
         self.pass_windows(start_ns, consumer)?;
         self.pass_exits(consumer)?;
@@ -167,6 +184,9 @@ impl Reader {
         }
         let slots = self.slots.extract_if(|_, slot| ended.contains(&slot.process));
         let slots: Vec<_> = slots.map(|(slot, _)| slot).collect();
+        if let Some(filter) = &mut self.slow_filter {
+            filter.end(|slot| slots.contains(&slot), clock::now_ns(), consumer)?;
+        }
         for totals in self.collector.collect(&self.kernel, slots.iter().copied(), false) {
             consumer.fact(&Fact::Totals(totals))?;
         }
@@ -174,6 +194,7 @@ impl Reader {
         for process in ended {
             self.annotators.remove(&process);
             self.windows.forget(process);
+            self.stack_namer.forget(process);
             consumer.fact(&Fact::Exit { process })?;
         }
         slots.iter().for_each(|&slot| self.collector.clear(&self.kernel, slot));

@@ -3,6 +3,7 @@
 pub mod csv;
 mod histogram;
 pub mod lines;
+pub mod memory;
 pub mod screen;
 pub mod table;
 pub mod units;

@@ -75,6 +75,7 @@ impl<W: Write> Writer<W> {
             Fact::Window(window) => window.calls.iter().for_each(|it| self.introduce_slot(it.slot)),
             Fact::Symbol { process, .. }
             | Fact::Caller { process, .. }
+            | Fact::Stacks { process, .. }
             | Fact::GpuKernel { process, .. } => self.introduce_process(*process),
             Fact::Exit { process } => {
                 self.processes.remove(process);
