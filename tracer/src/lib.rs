@@ -34,6 +34,7 @@ mod output;
 mod record;
 mod recording;
 mod stacks;
+mod stuck;
 mod subscriber;
 mod summary;
 mod sys;

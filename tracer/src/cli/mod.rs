@@ -10,6 +10,7 @@ mod offline;
 mod options;
 mod output_file;
 mod run;
+mod stuck;
 mod tracing;
 
 use std::io::{self, Write};
@@ -46,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::Report(report) => offline::report(&report),
         Command::Export(export) => offline::export(&export),
         Command::Diff(diff) => diff::diff(&diff),
+        Command::Stuck(options) => stuck::stuck(&options),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),

@@ -36,6 +36,8 @@ pub enum Command {
     Export(Export),
     /// Show what changed between two recordings
     Diff(super::diff::Diff),
+    /// Say what each thread of a hung job waits in, and which rank differs
+    Stuck(super::stuck::Stuck),
     /// List the processes that use an accelerator
     Ps(Inquiry),
     /// List what can be traced, in general or in a process

@@ -39,6 +39,7 @@ pub struct Function {
     pub api: Arc<Api>,
     /// The symbol's offset in the file.
     pub offset: u64,
+    pub size: u64,
     pub sites: Sites,
     /// The target of a forwarder, which is probed only where the forwarder's return cannot be.
     pub is_implementation: bool,
@@ -215,14 +216,15 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
         if !taken.insert(*offset) {
             continue;
         }
-        let size = if *size <= MAX_FUNCTION_BYTES.min(budget) { *size } else { 0 };
-        budget -= size;
+        let analyzed = if *size <= MAX_FUNCTION_BYTES.min(budget) { *size } else { 0 };
+        budget -= analyzed;
         let mut sites =
-            prologue::analyze(&elf.bytes(*offset, size).unwrap_or_default(), Arch::HOST);
+            prologue::analyze(&elf.bytes(*offset, analyzed).unwrap_or_default(), Arch::HOST);
         if (1..=sites.entry).any(|skipped| starts.contains(&(offset + skipped))) {
             sites.entry = 0;
         }
-        contents.functions.push(Function { api, offset: *offset, sites, is_implementation });
+        let (offset, size) = (*offset, *size);
+        contents.functions.push(Function { api, offset, size, sites, is_implementation });
     }
     contents.python = python::Build::of(&elf);
     contents.build_id = elf.build_id();

@@ -71,6 +71,32 @@ pub fn link_uprobe_multi(
     }
 }
 
+/// Loads a program for the iterator with this BTF id, and links it.
+pub fn link_iterator(code: &[bpf_insn], target: u32) -> io::Result<OwnedFd> {
+    const ATTACH_TRACE_ITER: u32 = 28;
+    let (mut loading, mut linking) = (attributes(), attributes());
+    // SAFETY: as above.
+    unsafe {
+        let load = &mut loading.__bindgen_anon_3;
+        load.prog_type = bpf_prog_type::BPF_PROG_TYPE_TRACING as u32;
+        (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
+        load.license = c"Dual MIT/GPL".as_ptr() as u64;
+        (load.expected_attach_type, load.attach_btf_id) = (ATTACH_TRACE_ITER, target);
+        let program = new_fd(bpf(bpf_cmd::BPF_PROG_LOAD, &mut loading))?;
+        linking.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        linking.link_create.attach_type = ATTACH_TRACE_ITER;
+        new_fd(bpf(bpf_cmd::BPF_LINK_CREATE, &mut linking))
+    }
+}
+
+/// Reading the result runs the iterator once.
+pub fn start_iterator(link: BorrowedFd) -> io::Result<OwnedFd> {
+    let mut attributes = attributes();
+    attributes.iter_create.link_fd = link.as_raw_fd() as u32;
+    // SAFETY: the command takes no pointers and returns a new descriptor.
+    unsafe { new_fd(bpf(bpf_cmd::BPF_ITER_CREATE, &mut attributes)) }
+}
+
 /// # Safety
 /// The type must have no padding and be valid for any bytes.
 pub unsafe trait Plain: Copy + Default {}

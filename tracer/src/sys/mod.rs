@@ -6,6 +6,7 @@ pub mod clock;
 pub mod perf;
 pub mod process;
 pub mod shield;
+pub mod task_iterator;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
