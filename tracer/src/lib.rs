@@ -35,6 +35,7 @@ mod output;
 mod record;
 mod recording;
 mod stacks;
+mod stuck;
 mod subscriber;
 mod summary;
 mod sys;

@@ -14,6 +14,7 @@ mod offline;
 mod options;
 mod output_file;
 mod run;
+mod stuck;
 mod tracing;
 
 use std::io::{self, Write};
@@ -52,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
         Command::Diff(diff) => diff::diff(&diff),
+        Command::Stuck(options) => stuck::stuck(&options),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
         Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
