@@ -73,8 +73,11 @@ static void dispatch_shapes(void) {
     }
     hsa_signal_store_relaxed(queues[0]->doorbell_signal, index);
 
-    // Twice around the ring.
-    for (int step = 0; step < 130; step++) run("plain", 0, dispatch_of(plain, 2000 + step));
+    // Twice around the ring, without filling it.
+    for (int step = 0; step < 130; step++) {
+        if (step % 32 == 0) drain(queues[0]);
+        run("plain", 0, dispatch_of(plain, 2000 + step));
+    }
 }
 
 int main(int argc, char **argv) {
