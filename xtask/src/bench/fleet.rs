@@ -106,6 +106,8 @@ impl Drop for Launcher {
 
 fn footprint(tracer: &Path) -> Result<()> {
     let mut shell = command("sh");
+    let libraries = ["acl/classic", "ascend/lib"].map(|it| build::standins(ARCH).join(it));
+    shell.env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
     shell.env("PROGRAM", build::standins(ARCH).join("fleet/rank")).process_group(0);
     let mut launcher =
         Launcher(Process::spawn(shell.stdin(Stdio::piped()).stdout(Stdio::piped()))?);
