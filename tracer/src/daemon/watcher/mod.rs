@@ -84,7 +84,10 @@ impl Watcher {
         let mut registry = published.registry.lock().unwrap();
         registry.max_series = self.settings.max_series;
         registry.begin_round();
-        for (&id, watched) in &mut self.processes {
+        // A launcher that was named with -p may have no runtime.
+        for (&id, watched) in
+            self.processes.iter_mut().filter(|(_, it)| it.info.probed_functions > 0)
+        {
             let summary = self.analysis.summary_of(id);
             watched
                 .slots
