@@ -1,6 +1,8 @@
 //! Each bad habit gets its finding and no other, and a healthy job gets none.
 
 mod host {
+    use std::ops::Range;
+
     use npu_trace_tests::*;
 
     use crate::support::*;
@@ -19,8 +21,14 @@ mod host {
         number(&trace.summary["meta"]["duration_ns"]) as f64
     }
 
-    fn share(trace: &Trace, name: &str) -> f64 {
-        number(&api(&trace.summary, name)["total_ns"]) as f64 / duration_ns(trace)
+    /// The share of time in an API. It is at least its share of the whole trace, and at most its
+    /// share of the time from the first call to the last.
+    fn share(trace: &Trace, name: &str) -> Range<f64> {
+        let records = trace.records();
+        let times = |field| of_type(&records, "call").into_iter().map(move |x| number(&x[field]));
+        let busy_ns = times("end_ns").max().unwrap() - times("start_ns").min().unwrap();
+        let total_ns = number(&api(&trace.summary, name)["total_ns"]) as f64;
+        total_ns / duration_ns(trace)..total_ns / busy_ns as f64
     }
 
     /// The text of the only finding, which must open the screen.
@@ -37,16 +45,18 @@ mod host {
     }
 
     #[track_caller]
-    fn assert_gives_percentage(text: &str, share: f64) {
+    fn assert_gives_percentage(text: &str, share: Range<f64>) {
         let word = text.split_once('%').and_then(|(before, _)| before.rsplit([' ', '(']).next());
         let stated: f64 = word.and_then(|word| word.parse().ok()).expect(text);
-        assert!((stated - 100.0 * share).abs() <= 1.0, "{text}, but the share is {share}");
+        let rounded = 100.0 * share.start - 1.0..100.0 * share.end + 1.0;
+        assert!(rounded.contains(&stated), "{text}, but the share is {share:?}");
     }
 
     #[test]
     fn nothing_wrong_gets_none() {
         let trace = trace_until("healthy", |trace| {
-            share(trace, "aclrtSynchronizeStream") < 0.15 && share(trace, "aclrtMemcpy") < 0.05
+            share(trace, "aclrtSynchronizeStream").end < 0.15
+                && share(trace, "aclrtMemcpy").end < 0.05
         });
         assert_eq!(api(&trace.summary, "aclrtMemcpyAsync")["calls"], 660);
         assert_eq!(trace.summary["findings"], json!([]));
@@ -55,7 +65,7 @@ mod host {
     #[test]
     fn time_in_syncs() {
         let waiting = |trace: &Trace| share(trace, "aclrtSynchronizeStream");
-        let trace = trace_until("sync_share", |trace| waiting(trace) > 0.4);
+        let trace = trace_until("sync_share", |trace| waiting(trace).start > 0.4);
         assert_gives_percentage(only_finding(&trace, "sync_share"), waiting(&trace));
     }
 
@@ -69,7 +79,7 @@ mod host {
     #[test]
     fn time_in_synchronous_copies() {
         let copying = |trace: &Trace| share(trace, "aclrtMemcpy");
-        let trace = trace_until("synchronous_copies", |trace| copying(trace) > 0.15);
+        let trace = trace_until("synchronous_copies", |trace| copying(trace).start > 0.15);
         assert_gives_percentage(only_finding(&trace, "synchronous_copies"), copying(&trace));
     }
 

@@ -6,9 +6,9 @@ mod host {
     use crate::support::*;
 
     /// Stops the trace while three ranks wait for rank 2. Gives the ranks' pids too.
-    fn trace_ranks(mode: &str) -> (Trace, Value) {
+    fn trace_ranks(mode: &str, options: &[&str]) -> (Trace, Value) {
         let mut launcher = Child::ready(answers("ranks").arg(mode));
-        let tracer = Tracer::attach(launcher.pid(), &[]);
+        let tracer = Tracer::attach(launcher.pid(), options);
         launcher.go();
         let pids = launcher.answer()["pids"].take();
         launcher.at_gate();
@@ -19,7 +19,7 @@ mod host {
 
     #[test]
     fn the_late_rank_is_named() {
-        let (trace, _) = trace_ranks("late");
+        let (trace, _) = trace_ranks("late", &[]);
         assert_eq!(finding_kinds(&trace.summary), ["late_rank"]);
         let text = string(&trace.summary["findings"][0]["text"]);
         assert!(text.contains("Rank 2"), "{text}");
@@ -27,7 +27,7 @@ mod host {
 
     #[test]
     fn ranks_that_take_turns_get_no_finding_and_their_last_calls_are_listed() {
-        let (trace, pids) = trace_ranks("turns");
+        let (trace, pids) = trace_ranks("turns", &[]);
         let summary = &trace.summary;
         assert_eq!(summary["findings"], json!([]));
 
@@ -50,5 +50,12 @@ mod host {
             let open: Vec<_> = open.iter().map(|call| string(&call["name"])).collect();
             assert_eq!(open, if rank == 2 { vec![] } else { vec!["aclrtSynchronizeStream"] });
         }
+    }
+
+    #[test]
+    fn a_call_that_never_ends_counts_as_slow() {
+        let (trace, _) = trace_ranks("turns", &["--slower-than", "1us"]);
+        let open = rows(&trace.summary, "in_flight", json!({"name": "aclrtSynchronizeStream"}));
+        assert_eq!(open.len(), 3, "{}", trace.summary["in_flight"]);
     }
 }

@@ -13,8 +13,8 @@ enum { RANKS = 4, STEPS = 40, ODD_RANK = 2 };
 
 static struct {
     pthread_barrier_t ranks, everyone;
-    HcclRootInfo root;
 } *shared;
+static HcclRootInfo root;
 
 static void meet_launcher(void) { pthread_barrier_wait(&shared->everyone); }
 
@@ -28,7 +28,7 @@ static void work(int rank, int always_late) {
     HcclComm comm;
     meet_launcher();
     meet_launcher();
-    CHECK(HcclCommInitRootInfo(RANKS, &shared->root, rank, &comm));
+    CHECK(HcclCommInitRootInfo(RANKS, &root, rank, &comm));
     for (int step = 0; step < STEPS; step++) {
         int is_last = rank == (always_late ? ODD_RANK : step % RANKS);
         if (!is_last) CHECK(HcclAllReduce(data, data, 1, HCCL_FP32, HCCL_SUM, comm, NULL));
@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     CHECK(pthread_barrierattr_setpshared(&between_processes, PTHREAD_PROCESS_SHARED));
     CHECK(pthread_barrier_init(&shared->ranks, &between_processes, RANKS));
     CHECK(pthread_barrier_init(&shared->everyone, &between_processes, RANKS + 1));
-    CHECK(HcclGetRootInfo(&shared->root));
+    CHECK(HcclGetRootInfo(&root));
 
     pid_t pids[RANKS];
     for (int rank = 0; rank < RANKS; rank++) {
