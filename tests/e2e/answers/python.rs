@@ -155,8 +155,9 @@ mod host {
 
     #[test]
     fn slow_calls_have_their_python_stacks() {
-        // Every sync sleeps for 200 us.
-        let trace = trace(&mut script(python("3.12"), "acl"), &["--slower-than", "100us"]);
+        // Every sync sleeps for 200 us. The ring has room for a native stack from every call.
+        let options = ["--slower-than", "100us", "--ring-size", "64M"];
+        let trace = trace(&mut script(python("3.12"), "acl"), &options);
         let mut slow =
             rows(&trace.summary, "slow_calls", json!({"name": "aclrtSynchronizeStream"}));
         slow.sort_by_key(|call| number(&call["start_ns"]));
