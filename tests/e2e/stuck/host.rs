@@ -29,6 +29,7 @@ fn the_rank_that_skips_a_collective_is_named_with_its_line_also_from_two_files()
     let ways = [BLOCKED, POLLING, BLOCKED, SPINNING, BLOCKED, BLOCKED, POLLING, BLOCKED];
     let fault = |number| if number == 5 { "skip" } else { "none" };
     let job = Job::start("acl/split", (0..8).map(|it| rank("3.12", ways[it], fault(it))));
+    wait_until_in(job.ranks[5].pid(), libc::SYS_read);
     let files = ["one.json", "two.json"].map(|name| job.folder.path().join(name));
     for (ranks, file) in job.ranks.chunks(4).zip(&files) {
         text(stuck(ranks, BRIEFLY).arg("-o").arg(file));
@@ -36,10 +37,18 @@ fn the_rank_that_skips_a_collective_is_named_with_its_line_also_from_two_files()
     let whole = answer(&mut stuck(&job.ranks, BRIEFLY));
     let merged = answer(npu_trace().args(["stuck", "--merge"]).args(&files));
     for seen in [&whole, &merged] {
-        assert_eq!((&seen["stuck"], suspects(seen)), (&json!(true), vec![5]), "{}", seen["verdict"]);
+        assert_eq!(
+            (&seen["stuck"], suspects(seen)),
+            (&json!(true), vec![5]),
+            "{}",
+            seen["verdict"]
+        );
         assert_eq!(seen["missing_ranks"], json!([]));
         assert_says(seen, "Rank 5 differs");
-        assert_says(seen, &format!("any runtime call at stuck_train.py:{} next_batch", line("batch")));
+        assert_says(
+            seen,
+            &format!("any runtime call at stuck_train.py:{} next_batch", line("batch")),
+        );
         assert_says(seen, &format!("0-4,6,7 wait in {SYNC} at stuck_train.py:{}", line("sync")));
         assert_eq!(
             python_stack(main_thread(seen, &job.ranks[5])),
@@ -67,7 +76,8 @@ fn a_healthy_python_job_is_not_stuck() {
 #[test]
 fn every_thread_is_read_in_each_known_version_and_none_in_another() {
     let known = ["3.10", "3.11", "3.12", "3.13"].map(|version| rank(version, BLOCKED, "thread"));
-    let mut job = Job::start("acl/classic", known.into_iter().chain([rank("3.9", BLOCKED, "skip")]));
+    let mut job =
+        Job::start("acl/classic", known.into_iter().chain([rank("3.9", BLOCKED, "skip")]));
     job.ranks[..4].iter_mut().for_each(Child::at_gate);
     let seen = answer(&mut stuck(&job.ranks, BRIEFLY));
     for rank in &job.ranks[..4] {

@@ -58,7 +58,7 @@ mod host {
             (&[("working", None, 30), ("working", None, 31), WAITS], None, &[]),
             // Its stack is cut short, or its calls could not be counted.
             (&[WAITS, WAITS, ("blocked", None, 0)], Some(true), &[]),
-            (&[WAITS, WAITS, ("running", Some(SYNC), 10)], Some(true), &[]),
+            (&[WAITS, WAITS, ("running", Some(SYNC), 10)], None, &[]),
             (&[("running", Some(SYNC), 10); 2], None, &[]),
             (&[("blocked", None, 5), ("blocked", None, 5), ("blocked", None, 6)], None, &[2]),
         ];

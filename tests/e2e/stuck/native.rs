@@ -45,7 +45,7 @@ fn smoke_blocked_polling_and_spinning_calls_are_named_and_go_on_afterwards() {
     // Its stack still holds the return addresses of the syncs that it finished.
     assert_eq!(main_thread(&seen, &job.ranks[3])["api"], Value::Null);
     assert_eq!((&seen["stuck"], suspects(&seen)), (&json!(true), vec![3]), "{}", seen["verdict"]);
-    assert_says(&seen, "Rank 3 differs: rank 3 is blocked outside any runtime call");
+    assert_says(&seen, "Rank 3 differs: it is blocked outside any runtime call");
     assert_says(&seen, "ranks 0-2 wait in aclrtSynchronizeStream at step");
     assert_eq!(seen["notes"], json!([]));
 
@@ -97,6 +97,18 @@ fn data_loaders_are_not_taken_for_ranks() {
     assert_eq!(rows(&seen, "threads", json!({})).len(), 8);
     assert_eq!(seen["suspects"][0]["pid"], job.ranks[3].pid(), "{}", seen["verdict"]);
     assert_eq!(suspects(&seen), [3]);
+}
+
+#[test]
+fn a_stack_that_is_cut_short_names_no_call_and_no_suspect() {
+    let job = hung_job("acl/classic", "");
+    let mut command = stuck(&job.ranks[..1], BRIEFLY);
+    let seen = answer(command.env("NPU_TRACE_WITHOUT", "task_iterator"));
+    let thread = main_thread(&seen, &job.ranks[0]);
+    assert_eq!((&thread["api"], &thread["stack_complete"]), (&Value::Null, &json!(false)));
+    assert_eq!((&seen["stuck"], suspects(&seen)), (&Value::Null, vec![]));
+    assert_says(&seen, "cut short");
+    assert!(seen["notes"].to_string().contains("stacks may be cut short"));
 }
 
 mod vm_only {

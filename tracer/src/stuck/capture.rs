@@ -39,8 +39,9 @@ impl Rest {
         let text = String::from_utf8_lossy(&thread.read("syscall")?).into_owned();
         let mut last = text.split_whitespace().rev();
         let mut next = || u64::from_str_radix(last.next()?.strip_prefix("0x")?, 16).ok();
-        let switches =
-            || ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|it| thread.status(it));
+        let switches = || {
+            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|it| thread.status(it))
+        };
         Ok(next().zip(next()).map(|(ip, sp)| Self { switches: switches(), ip, sp }))
     }
 }
@@ -67,7 +68,9 @@ pub fn capture(
         }
         let sampled = match sampler.get_or_insert_with(|| Sampler::open(thread)) {
             Ok(sampler) => sampler.wait(),
-            Err(error) => return Err(io::Error::new(error.kind(), format!("perf events: {error}"))),
+            Err(error) => {
+                return Err(io::Error::new(error.kind(), format!("perf events: {error}")));
+            }
         };
         match sampled {
             Some(capture) => return Ok(capture),

@@ -68,7 +68,8 @@ pub fn members(snapshot: &Snapshot) -> Vec<Member<'_>> {
     let is_active = |it: &Member| it.thread.waits() || it.thread.state == State::Working;
     let launches = |parent: &Process, child: &Member| {
         is_active(child)
-            || (parent.rank, &parent.rank_variable) != (child.process.rank, &child.process.rank_variable)
+            || (parent.rank, &parent.rank_variable)
+                != (child.process.rank, &child.process.rank_variable)
     };
     let launchers: FxHashSet<_> = (all.iter())
         .filter_map(|child| parent(child).filter(|parent| launches(parent, child)))

@@ -57,11 +57,16 @@ impl Memory<'_> {
     /// Each with its thread's id according to glibc and to Python.
     fn thread_states(&self) -> Vec<(u64, [Option<u64>; 2])> {
         let layout = &self.interpreter.layout;
-        let first = self.pointer(layout.interpreter, 0).and_then(|it| self.pointer(it, layout.first_thread));
+        let first = self
+            .pointer(layout.interpreter, 0)
+            .and_then(|it| self.pointer(it, layout.first_thread));
         let ids = |state| {
             let pthread = self.pointer(state, layout.thread_id);
             let own = Some(layout.native_thread_id).filter(|&offset| offset != 0);
-            [pthread.and_then(|it| self.number(it, PTHREAD_TID, 4)), own.and_then(|at| self.number(state, at, 8))]
+            [
+                pthread.and_then(|it| self.number(it, PTHREAD_TID, 4)),
+                own.and_then(|at| self.number(state, at, 8)),
+            ]
         };
         let states = std::iter::successors(first, |&state| self.pointer(state, layout.next_thread));
         states.take(MAX_THREADS).map(|state| (state, ids(state))).collect()
@@ -74,9 +79,11 @@ impl Memory<'_> {
             first = self.pointer(first, layout.inner_frame)?;
         }
         let is_code = |&frame: &u64| {
-            layout.frame_owner == 0 || self.number(frame, layout.frame_owner, 1) != Some(OWNED_BY_C_STACK)
+            layout.frame_owner == 0
+                || self.number(frame, layout.frame_owner, 1) != Some(OWNED_BY_C_STACK)
         };
-        let frames = std::iter::successors(Some(first), |&it| self.pointer(it, layout.previous_frame));
+        let frames =
+            std::iter::successors(Some(first), |&it| self.pointer(it, layout.previous_frame));
         frames.take(MAX_FRAMES).filter(is_code).map(|frame| self.frame(frame)).collect()
     }
 
@@ -85,7 +92,10 @@ impl Memory<'_> {
         let code = self.pointer(frame, layout.frame_code)?;
         let offset = match layout.code_instructions {
             0 => self.number(frame, layout.frame_instruction, 4)? * 2,
-            start => self.number(frame, layout.frame_instruction, 8)?.wrapping_sub(code).wrapping_sub(start.into()),
+            start => self
+                .number(frame, layout.frame_instruction, 8)?
+                .wrapping_sub(code)
+                .wrapping_sub(start.into()),
         };
         let table = self.pointer(code, layout.code_line_table)?;
         let length = self.number(table, object::LENGTH, 8)?.min(MAX_LINE_TABLE_BYTES);
@@ -100,7 +110,8 @@ impl Memory<'_> {
     }
 
     fn text(&self, text: u64) -> Option<Arc<str>> {
-        let (start, width) = self.interpreter.layout.text_form(self.number(text, object::TEXT_STATE, 4)?);
+        let (start, width) =
+            self.interpreter.layout.text_form(self.number(text, object::TEXT_STATE, 4)?);
         let length = self.number(text, object::LENGTH, 8)?.min(MAX_TEXT_CHARS);
         decode_text(width, &self.bytes(text, start, length * width)?)
     }

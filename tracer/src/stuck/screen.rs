@@ -28,7 +28,10 @@ pub fn screen(snapshot: &Snapshot, verdict: &Verdict) -> String {
     }
     let helpers = snapshot.processes.len() - members.len();
     let left_out = (helpers > 0).then(|| {
-        format!("Left out as launchers or helpers: {} (--json).", counted(helpers as u64, "process"))
+        format!(
+            "Left out as launchers or helpers: {} (--json).",
+            counted(helpers as u64, "process")
+        )
     });
     let notes: Vec<_> = snapshot.notes.iter().cloned().chain(left_out).collect();
     if !notes.is_empty() {
@@ -40,13 +43,15 @@ pub fn screen(snapshot: &Snapshot, verdict: &Verdict) -> String {
 
 fn describe(snapshot: &Snapshot, Member { process, thread }: Member, lines: &mut Vec<String>) {
     let command: String = process.command.chars().take(80).collect();
-    lines.push(format!("  {}  pid {}  thread {}  {command}", process.host, process.pid, thread.tid));
+    lines
+        .push(format!("  {}  pid {}  thread {}  {command}", process.host, process.pid, thread.tid));
     stack("python", &thread.python_stack, lines);
     stack("native", &thread.stack, lines);
     if !thread.stack_complete {
         lines.push(format!("  {:6}  (cut short)", ""));
     }
-    let is_sibling = |it: &&Thread| (&it.host, it.pid) == (&thread.host, thread.pid) && it.tid != thread.tid;
+    let is_sibling =
+        |it: &&Thread| (&it.host, it.pid) == (&thread.host, thread.pid) && it.tid != thread.tid;
     let (shown, rest): (Vec<_>, Vec<_>) = (snapshot.threads.iter().filter(is_sibling))
         .partition(|it| it.api.is_some() || !it.python_stack.is_empty());
     for other in shown.iter().take(MAX_FRAMES) {
@@ -59,7 +64,8 @@ fn describe(snapshot: &Snapshot, Member { process, thread }: Member, lines: &mut
 }
 
 fn stack(title: &str, frames: &[Frame], lines: &mut Vec<String>) {
-    let more = (frames.len() > MAX_FRAMES).then(|| format!("{} more (--json)", frames.len() - MAX_FRAMES));
+    let more =
+        (frames.len() > MAX_FRAMES).then(|| format!("{} more (--json)", frames.len() - MAX_FRAMES));
     let texts = frames.iter().take(MAX_FRAMES).map(Frame::to_string).chain(more);
     for (index, text) in texts.enumerate() {
         let text: String = text.chars().take(160).collect();

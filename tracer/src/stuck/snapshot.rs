@@ -98,7 +98,8 @@ impl Thread {
 impl Snapshot {
     pub fn read(path: &Path) -> Result<Self> {
         let (name, remedy) = (path.display(), "give files that `npu-trace stuck -o` wrote");
-        let file = File::open(path).map_err(|error| anyhow!("cannot read {name}: {error}; {remedy}"))?;
+        let file =
+            File::open(path).map_err(|error| anyhow!("cannot read {name}: {error}; {remedy}"))?;
         let snapshot: Self = serde_json::from_reader(BufReader::new(file.take(MAX_FILE_BYTES)))
             .map_err(|error| anyhow!("{name} is not a snapshot: {error}; {remedy}"))?;
         ensure!(

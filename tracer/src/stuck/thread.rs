@@ -31,6 +31,8 @@ pub struct Watched {
     pub counted_since: Option<Instant>,
     rest: Option<Rest>,
     entries: Option<Entries>,
+    /// The last sample was outside the call, and was set aside.
+    is_in_doubt: bool,
     has_run: bool,
     has_left_call: bool,
     has_polled: bool,
@@ -41,7 +43,8 @@ pub struct Watched {
 impl Sample {
     /// A stack that is cut short may have lost the call, unless it got as far as the interpreter.
     pub fn is_telling(&self, space: &AddressSpace) -> bool {
-        let is_python = |&it: &u64| space.locate(it).is_some_and(|(file, _)| file.contents.python.is_some());
+        let is_python =
+            |&it: &u64| space.locate(it).is_some_and(|(file, _)| file.contents.python.is_some());
         self.call.is_some() || self.is_complete || self.addresses.iter().any(is_python)
     }
 }
@@ -56,6 +59,7 @@ impl Watched {
             counted_since: None,
             rest: None,
             entries: None,
+            is_in_doubt: false,
             has_run: false,
             has_left_call: false,
             has_polled: false,
@@ -141,6 +145,12 @@ impl Watched {
             if !sample.is_telling(space) {
                 return;
             }
+            // Code without unwind tables can make one sample of a running thread miss the call.
+            let seems_to_leave = self.is_held() && sample.call.is_none() && self.rest.is_none();
+            self.is_in_doubt = seems_to_leave && !self.is_in_doubt;
+            if self.is_in_doubt {
+                return;
+            }
             let entry = |it: &Sample| it.call.as_ref().map(|call| call.entry);
             if entry(earlier) != entry(&sample) {
                 self.has_worked |= sample.call.as_ref().is_some_and(Call::is_work);
@@ -156,9 +166,13 @@ impl Watched {
 
     fn start_counting(&mut self, space: &AddressSpace) {
         let is_needed = self.has_run && self.is_held() && self.entries.is_none();
-        let Some(call) = self.call().filter(|_| is_needed && self.problem.is_none()) else { return };
+        let Some(call) = self.call().filter(|_| is_needed && self.problem.is_none()) else {
+            return;
+        };
         match Entries::count(self.task, space, call) {
-            Ok(entries) => (self.entries, self.counted_since) = (Some(entries), Some(Instant::now())),
+            Ok(entries) => {
+                (self.entries, self.counted_since) = (Some(entries), Some(Instant::now()))
+            }
             Err(error) => {
                 self.problem = Some(format!(
                     "one long call cannot be told from many, since {} cannot be probed ({error})",

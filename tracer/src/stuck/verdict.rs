@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::job::{Member, members};
 use super::snapshot::{Snapshot, State};
-use super::words::{capitalized, clause, names, numbers, place_key};
+use super::words::{capitalized, clause, doing, names, numbers, place_key};
 use crate::output::units::duration;
 
 /// A process chooses what it says its job's size is.
@@ -62,7 +62,9 @@ pub fn judge(snapshot: &Snapshot) -> Verdict {
             all.stuck = one.stuck;
         }
         all.suspects.extend(one.suspects);
-        all.missing_ranks.extend(one.missing_ranks.into_iter().take(MAX_RANKS as usize - all.missing_ranks.len()));
+        all.missing_ranks.extend(
+            one.missing_ranks.into_iter().take(MAX_RANKS as usize - all.missing_ranks.len()),
+        );
     }
     Verdict { verdict: sentences.join(" "), ..all }
 }
@@ -109,7 +111,8 @@ fn clauses(members: &[Member]) -> String {
 /// Whether the job is stuck, who is suspected of it, and the same in words.
 fn compare<'a>(job: &[Member<'a>]) -> (Option<bool>, Vec<Member<'a>>, String) {
     let time = duration(job.iter().map(|it| it.process.watched_ns).min().unwrap_or(0));
-    let (waiting, others): (Vec<Member>, Vec<Member>) = job.iter().partition(|it| it.thread.waits());
+    let (waiting, others): (Vec<Member>, Vec<Member>) =
+        job.iter().partition(|it| it.thread.waits());
     if job.iter().all(|it| it.thread.state.has_moved()) {
         let text = format!("No sign of a hang: {} moved on within {time}.", names(job));
         return (Some(false), vec![], text);
@@ -117,9 +120,7 @@ fn compare<'a>(job: &[Member<'a>]) -> (Option<bool>, Vec<Member<'a>>, String) {
     // One that is in a call, or whose stack is cut short, may be waiting like the rest.
     let is_elsewhere = |it: &Member| {
         let thread = it.thread;
-        thread.state == State::Stopped
-            || thread.state.has_moved()
-            || thread.outside_runtime
+        thread.state == State::Stopped || thread.state.has_moved() || thread.outside_runtime
     };
     let groups = groups(job);
     let has_majority = groups.len() > 1 && 2 * groups[0].len() > job.len();
@@ -132,12 +133,17 @@ fn compare<'a>(job: &[Member<'a>]) -> (Option<bool>, Vec<Member<'a>>, String) {
         Default::default()
     };
 
-    let is_still = !job.iter().any(|it| it.thread.state.has_moved());
+    let is_still = job.iter().all(|it| it.thread.state < State::Running);
     let stuck = (!waiting.is_empty() && is_still).then_some(true);
     let text = if odd.is_empty() {
         let reason = match (job.len(), groups.len()) {
-            _ if waiting.is_empty() => format!("Nothing was shown to wait in one runtime call, so {UNDECIDED} whether this is a hang"),
-            (1, _) => "The call did not return in that time".to_owned(),
+            _ if waiting.is_empty() => format!(
+                "Nothing was shown to wait in one runtime call, so {UNDECIDED} whether this is a hang"
+            ),
+            (1, _) => {
+                "The call did not return in that time; only a longer -d tells a hang from slow work"
+                    .to_owned()
+            }
             (_, 1) => format!("None differs, so {UNDECIDED} which is at fault"),
             _ => format!("None stands out, so {UNDECIDED} which is at fault"),
         };
@@ -145,11 +151,19 @@ fn compare<'a>(job: &[Member<'a>]) -> (Option<bool>, Vec<Member<'a>>, String) {
     } else {
         let doubt = match stuck {
             Some(_) => String::new(),
-            None if waiting.is_empty() => format!(" Nothing was shown to wait in one runtime call, so {UNDECIDED} whether this is a hang."),
-            None => format!(" The others may only be waiting for slow work, so {UNDECIDED} whether this is a hang."),
+            None if waiting.is_empty() => format!(
+                " Nothing was shown to wait in one runtime call, so {UNDECIDED} whether this is a hang."
+            ),
+            None => format!(
+                " The others may only be waiting for slow work, so {UNDECIDED} whether this is a hang."
+            ),
         };
-        let (who, verb) = (capitalized(&names(&odd)), if odd.len() == 1 { "differs" } else { "differ" });
-        format!("{who} {verb}: {}, while {} (watched for {time}).{doubt}", clauses(&odd), clauses(&rest))
+        let how = match odd[..] {
+            [one] => format!("differs: it is {}", doing(one.thread)),
+            _ => format!("differ: {}", clauses(&odd)),
+        };
+        let who = capitalized(&names(&odd));
+        format!("{who} {how}, while {} (watched for {time}).{doubt}", clauses(&rest))
     };
     (stuck, odd, text)
 }

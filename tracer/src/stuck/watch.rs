@@ -13,6 +13,7 @@ use super::job::identify;
 use super::python;
 use super::snapshot::{Process, SCHEMA, Snapshot, State, Thread};
 use super::thread::{Sample, Watched};
+use crate::attach::host;
 use crate::discover::{AddressSpace, Task};
 use crate::stacks::native::Unwinder;
 use crate::stacks::python::Interpreter;
@@ -42,17 +43,30 @@ pub fn watch(
     let mut targets = Vec::new();
     for (pid, thread, space) in found {
         let interpreter = Interpreter::find(&space).transpose().unwrap_or_else(|reason| {
-            notes.insert(format!("{host}: pid {pid} has no Python stacks, since its Python is {reason}."));
+            notes.insert(format!(
+                "{host}: pid {pid} has no Python stacks, since its Python is {reason}."
+            ));
             None
         });
         let live = Task(pid).threads().filter(|it| it.is_live());
-        let threads: BTreeMap<_, _> = live.take(MAX_THREADS).map(|it| (it.0, Watched::new(it))).collect();
+        let threads: BTreeMap<_, _> =
+            live.take(MAX_THREADS).map(|it| (it.0, Watched::new(it))).collect();
         if threads.len() == MAX_THREADS {
-            notes.insert(format!("{host}: only {MAX_THREADS} threads of pid {pid} were looked at."));
+            notes
+                .insert(format!("{host}: only {MAX_THREADS} threads of pid {pid} were looked at."));
         }
-        targets.push(Target { process: identify(&host, pid, thread, &chosen), space, interpreter, threads });
+        targets.push(Target {
+            process: identify(&host, pid, thread, &chosen),
+            space,
+            interpreter,
+            threads,
+        });
     }
-    let mut saved = SavedRegisters::new()
+    let saved = match host::is_withheld("task_iterator") {
+        true => Err(ErrorKind::Unsupported.into()),
+        false => SavedRegisters::new(),
+    };
+    let mut saved = saved
         .inspect_err(|error| {
             notes.insert(format!(
                 "{host}: stacks may be cut short, since the registers of sleeping threads cannot be read ({error})."
@@ -103,13 +117,15 @@ pub fn watch(
 impl Target {
     fn look(&mut self, unwinder: &mut Unwinder, saved: &mut Option<SavedRegisters>) -> Result<()> {
         let reader = self.threads.values().map(|it| it.task).find(|it| it.is_live());
-        let stack_of = self.interpreter.as_ref().zip(reader).map(|(it, reader)| python::stacks(it, reader));
+        let stack_of =
+            self.interpreter.as_ref().zip(reader).map(|(it, reader)| python::stacks(it, reader));
         let mut is_refused = false;
         self.threads.retain(|&tid, thread| {
             let python_stack = || stack_of.as_ref()?(Task(tid));
             let outcome = thread.look(&self.space, unwinder, saved.as_mut(), python_stack);
             let is_live = thread.task.is_live();
-            is_refused |= is_live && outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
+            is_refused |= is_live
+                && outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
             is_live && outcome.is_ok()
         });
         if is_refused {
@@ -138,7 +154,8 @@ impl Target {
         let none = Sample::default();
         let sample = thread.sample.as_ref().unwrap_or(&none);
         let Sample { addresses, is_complete, call } = sample;
-        let runtime_library = call.is_none().then(|| runtime_library(&self.space, addresses)).flatten();
+        let runtime_library =
+            call.is_none().then(|| runtime_library(&self.space, addresses)).flatten();
         Thread {
             host: self.process.host.clone(),
             pid: self.process.pid,
@@ -147,7 +164,9 @@ impl Target {
             name: thread.task.text("comm").trim_end().to_owned(),
             state: thread.state(),
             api: call.as_ref().map(|call| call.api.name.to_string()),
-            outside_runtime: call.is_none() && runtime_library.is_none() && sample.is_telling(&self.space),
+            outside_runtime: call.is_none()
+                && runtime_library.is_none()
+                && sample.is_telling(&self.space),
             runtime_library,
             stack: addresses.iter().map(|&address| unwinder.frame(&self.space, address)).collect(),
             stack_complete: *is_complete,

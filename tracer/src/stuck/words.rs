@@ -68,7 +68,9 @@ pub fn place_key(thread: &Thread) -> (&'static str, Option<&str>, Vec<String>) {
 fn own_frame(thread: &Thread) -> Option<&Frame> {
     let is_system = |frame: &&Frame| {
         let library = frame.library.as_deref();
-        library.is_none_or(|it| ["libc.", "libc-", "libpthread"].iter().any(|name| it.starts_with(name)))
+        library.is_none_or(|it| {
+            ["libc.", "libc-", "libpthread"].iter().any(|name| it.starts_with(name))
+        })
     };
     crate::stacks::own_frame(&thread.python_stack)
         .or_else(|| outer_frames(thread).iter().find(|frame| !is_system(frame)))

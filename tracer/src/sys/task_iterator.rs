@@ -58,7 +58,9 @@ impl SavedRegisters {
 fn find_registers(top: &[u64], ip: u64, sp: u64, arch: Arch) -> Option<(u64, u64)> {
     match arch {
         // bp, eleven others, ip, cs, flags, sp.
-        Arch::X86_64 => top.windows(16).find(|it| (it[12], it[15]) == (ip, sp)).map(|it| (it[0], 0)),
+        Arch::X86_64 => {
+            top.windows(16).find(|it| (it[12], it[15]) == (ip, sp)).map(|it| (it[0], 0))
+        }
         // x29, x30, sp, pc.
         Arch::Aarch64 => top.windows(4).find(|it| it[2..] == [sp, ip]).map(|it| (it[0], it[1])),
     }
@@ -86,7 +88,13 @@ fn program(btf: &Btf) -> Option<Vec<bpf_insn>> {
     let call = |helper| instruction(0x85, 0, 0, 0, helper);
     // Reads from r3 plus an offset. What cannot be read becomes zeros.
     let read = |offset: i32, place: i16, bytes: usize| {
-        [add(3, offset), copy(1, frame), add(1, place.into()), set(2, bytes as i32), call(PROBE_READ_KERNEL)]
+        [
+            add(3, offset),
+            copy(1, frame),
+            add(1, place.into()),
+            set(2, bytes as i32),
+            call(PROBE_READ_KERNEL),
+        ]
     };
     let follow = |offset| [&read(offset, scratch, 8)[..], &[load(3, frame, scratch)]].concat();
     let member = |of, name| btf.member_offset(of, name).map(|offset| offset as i32);
