@@ -30,6 +30,8 @@ struct Site {
     stacks: Arc<Stacks>,
     allocations: u64,
     first_ns: u64,
+    /// One block is not growth.
+    first_bytes: u64,
     live_bytes: u64,
     births: BTreeSet<(u64, u64)>,
     /// Valid if `peak` is the latest one. Otherwise the site has not changed since that.
@@ -84,6 +86,9 @@ impl Allocations {
         }
         let apply = if is_allocated { u64::saturating_add } else { u64::saturating_sub };
         site.live_bytes = apply(site.live_bytes, block.bytes.unwrap_or(0));
+        if site.allocations == 0 {
+            site.first_bytes = site.live_bytes;
+        }
         site.allocations += u64::from(is_allocated);
         match is_allocated {
             true => site.births.insert(block.origin.birth),
@@ -162,7 +167,11 @@ impl Allocations {
             let live_bytes = sum(&|site| site.live_bytes);
             let oldest_ns =
                 sites.iter().filter_map(|site| site.births.first()).map(|birth| birth.0).min();
-            let first_ns = sites.iter().map(|site| site.first_ns).min().unwrap_or(0);
+            let (first_ns, first_bytes) = sites
+                .iter()
+                .map(|site| (site.first_ns, site.first_bytes))
+                .min()
+                .unwrap_or_default();
             AllocationSiteRow {
                 kind,
                 in_pool: is_pool_allocator(&caller),
@@ -172,7 +181,7 @@ impl Allocations {
                 live_blocks: sum(&|site| site.births.len() as u64),
                 allocations: sum(&|site| site.allocations),
                 age_ns: oldest_ns.map(|oldest_ns| end_ns.saturating_sub(oldest_ns)),
-                growth_bytes_per_second: (live_bytes as f64 * 1e9
+                growth_bytes_per_second: (live_bytes.saturating_sub(first_bytes) as f64 * 1e9
                     / end_ns.saturating_sub(first_ns).max(1) as f64)
                     as u64,
                 bytes_at_peak: sum(&|site| {

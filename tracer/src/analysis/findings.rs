@@ -72,7 +72,7 @@ fn synchronous_copies(process: &Process, span: Span) -> Option<String> {
     let waited = threads.filter(|it| it.blocking_copies >= 100).max_by_key(|it| it.copy_ns)?;
     let percent = Some(span.percent(waited.copy_ns)).filter(|&percent| percent >= 10)?;
     Some(format!(
-        "{} synchronous copies block a thread {percent}% of the time",
+        "A thread is blocked {percent}% of the time by {} synchronous copies",
         units::count(waited.blocking_copies)
     ))
 }
@@ -81,7 +81,11 @@ fn small_copies(process: &Process) -> Option<String> {
     let (small, all) =
         (process.work.small_copies, process.work.copies().map(|row| row.count).sum::<u64>());
     (small >= 500 && 2 * small >= all).then(|| {
-        format!("{} of {} copies are under 4 KiB each", units::count(small), units::count(all))
+        format!(
+            "Many copies are small: {} of {} are under 4 KiB",
+            units::count(small),
+            units::count(all)
+        )
     })
 }
 

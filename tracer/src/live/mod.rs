@@ -142,7 +142,7 @@ impl Session {
         self.probe_log.iter_mut().for_each(EbpfLogger::flush);
         self.reader.catch_up(consumer, false)?;
         if let Some(filter) = &mut self.reader.slow_filter {
-            filter.end(|_| true, clock::now_ns(), consumer)?;
+            filter.end(|_| true, consumer)?;
         }
         consumer.fact(&Fact::End)
     }

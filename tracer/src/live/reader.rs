@@ -185,7 +185,7 @@ impl Reader {
         let slots = self.slots.extract_if(|_, slot| ended.contains(&slot.process));
         let slots: Vec<_> = slots.map(|(slot, _)| slot).collect();
         if let Some(filter) = &mut self.slow_filter {
-            filter.end(|slot| slots.contains(&slot), clock::now_ns(), consumer)?;
+            filter.end(|slot| slots.contains(&slot), consumer)?;
         }
         for totals in self.collector.collect(&self.kernel, slots.iter().copied(), false) {
             consumer.fact(&Fact::Totals(totals))?;

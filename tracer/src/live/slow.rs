@@ -37,19 +37,15 @@ impl SlowFilter {
         Ok(())
     }
 
-    /// Passes on the calls of these slots that are still running and slow already.
+    /// Passes on the calls of these slots that are still running, and so may be slow.
     pub fn end(
         &mut self,
         has_ended: impl Fn(u32) -> bool,
-        now_ns: u64,
         consumer: &mut impl Consumer,
     ) -> Result<()> {
         let ended = self.open.extract_if(|&(slot, _), _| has_ended(slot));
         let mut entries: Vec<_> = ended.flat_map(|(_, entries)| entries).collect();
         entries.sort_by_key(|entry| entry.time_ns);
-        entries
-            .iter()
-            .filter(|it| now_ns.saturating_sub(it.time_ns) >= self.threshold_ns)
-            .try_for_each(|it| consumer.hit(it))
+        entries.iter().try_for_each(|entry| consumer.hit(entry))
     }
 }

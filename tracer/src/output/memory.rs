@@ -57,7 +57,7 @@ fn by_library(sites: &[&AllocationSiteRow]) -> String {
     let mut libraries = Vec::from_iter(libraries);
     libraries.sort_by_key(|(_, live)| std::cmp::Reverse(*live));
     let row = |((library, kind, in_pool), live): ((&str, MemoryKind, bool), u64)| {
-        let remark = match (in_pool, has_pool) {
+        let remark = match (in_pool, has_pool && live > 0) {
             (true, _) => "the framework's pool",
             (false, true) => "<- outside the framework's allocator",
             (false, false) => "",
@@ -100,6 +100,7 @@ fn by_site(sites: &[&AllocationSiteRow]) -> String {
             .iter()
             .skip(1)
             .take(OUTER_FRAMES)
+            .filter(|frame| frame.function.is_some())
             .map(|frame| format!("  from {frame}"));
         let role = if site.in_pool { " (trigger, not owner)" } else { "" };
         let python = site.python.iter().map(|frame| format!("  at {frame}{role}"));
