@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Cause, OpenCause, UNKNOWN_RUNTIME};
+use super::{CLAIM_NS, Cause, OpenCause, UNKNOWN_RUNTIME};
 use crate::analysis::Sink;
 use crate::analysis::process::Process;
 use crate::catalog::{Kind, Role};
@@ -68,7 +68,7 @@ impl Process {
             }
             ("done", &[token, start_ns, end_ns]) => {
                 let times = (1..=end_ns).contains(&start_ns).then_some((start_ns, end_ns));
-                self.dispatches.completed(token, times);
+                self.dispatches.completed(token, times, hit.time_ns);
                 copy = self.dispatches.copies.completed(token, times);
             }
             _ => {}
@@ -102,7 +102,7 @@ impl Process {
     }
 
     pub fn settle_dispatches(&mut self, now_ns: u64, sink: &mut dyn Sink) {
-        self.dispatches.settle(now_ns);
+        self.dispatches.settle(now_ns.saturating_sub(CLAIM_NS));
         self.give_out(None, sink);
     }
 

@@ -51,6 +51,8 @@ struct OpenCause {
 struct Pending {
     kernel: Kernel,
     cause: Option<Arc<Cause>>,
+    /// The doorbell and index of a reported dispatch whose own ring has not been seen.
+    awaits_ring: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -135,14 +137,36 @@ impl Dispatches {
             Some(doorbell::OTHER_SIGNAL) => {}
             _ => self.row.failed_reads += 1,
         }
-        let Some(queue) = self.queues.get_mut(&signal).filter(|it| it.is_wrapped) else {
-            return false;
-        };
-        match queue.borrowed.remove(&rung).and_then(|token| self.running.get_mut(&token)) {
-            Some(pending) => pending.cause = Some(cause.clone()),
-            None => queue.remember_ring(rung, cause),
+        self.ring_wrapped(signal, rung, cause, hit.time_ns).is_some()
+    }
+
+    /// The runtime takes every packet that is written, so a report may come before its ring.
+    fn ring_wrapped(
+        &mut self,
+        signal: u64,
+        rung: u64,
+        cause: &Arc<Cause>,
+        now_ns: u64,
+    ) -> Option<()> {
+        let queue = self.queues.get_mut(&signal).filter(|it| it.is_wrapped)?;
+        let announced = queue.remember_ring(rung, cause);
+        for (_, token) in queue.borrowed.range(announced.clone()) {
+            if let Some(pending) = self.running.get_mut(token) {
+                pending.cause.get_or_insert_with(|| cause.clone());
+            }
         }
-        true
+        for (_, (since_ns, pending)) in queue.unclaimed.range_mut(announced) {
+            *since_ns = now_ns;
+            pending.cause.get_or_insert_with(|| cause.clone());
+        }
+        if let Some(pending) = queue.borrowed.remove(&rung).and_then(|it| self.running.get_mut(&it))
+        {
+            (pending.cause, pending.awaits_ring) = (Some(cause.clone()), None);
+        }
+        if let Some((_, pending)) = queue.unclaimed.remove(&rung) {
+            self.finish(Pending { cause: Some(cause.clone()), ..pending });
+        }
+        Some(())
     }
 
     fn decode(&mut self, hit: &Hit, cause: &Arc<Cause>, is_late: bool) -> bool {
@@ -178,7 +202,7 @@ impl Dispatches {
             } else if packet.is_dispatch() || was_dispatch {
                 self.row.decoded += 1;
                 let kernel = self.kernel(packet, id, index);
-                let pending = Pending { kernel, cause: Some(cause.clone()) };
+                let pending = Pending { kernel, cause: Some(cause.clone()), awaits_ring: None };
                 match index == rung || queue.unclaimed.len() >= queue::MAX_ENTRIES {
                     true => self.finish(pending),
                     false => _ = queue.unclaimed.insert(index, (hit.time_ns, pending)),
@@ -196,14 +220,15 @@ impl Dispatches {
         let mut kernel = self.kernel(Packet::reported(hit)?, id, index);
         kernel.execution.device = u32::try_from(device as i32).ok();
         let mut queue = self.take_queue(signal, id, index);
-        let (cause, is_own) = queue.ring_of(index).unzip();
-        if is_own == Some(false) {
+        let (cause, is_own) = queue.ring_of(index, nested_in.is_some()).unzip();
+        let awaits_ring = (is_own != Some(true) && self.stores > 0).then_some((signal, index));
+        if awaits_ring.is_some() {
             queue.borrow(index, token);
         }
         (queue.is_wrapped, self.has_wrapped) = (true, true);
         self.queues.insert(signal, queue);
         self.row.from_helper += 1;
-        let pending = Pending { kernel, cause: cause.or(nested_in) };
+        let pending = Pending { kernel, cause: cause.or(nested_in), awaits_ring };
         if token == 0 || self.running.len() >= 1 << 18 {
             self.finish(pending);
         } else if let Some(stale) = self.running.insert(token, pending) {
@@ -212,11 +237,23 @@ impl Dispatches {
         None
     }
 
-    fn completed(&mut self, token: u64, times: Option<(u64, u64)>) {
+    fn completed(&mut self, token: u64, times: Option<(u64, u64)>, now_ns: u64) {
         if let Some(mut pending) = self.running.remove(&token) {
             let execution = &mut pending.kernel.execution;
             (execution.device_start_ns, execution.device_end_ns) = times.unzip();
             self.row.timed += u64::from(times.is_some());
+            if let Some((signal, index)) = pending.awaits_ring
+                && let Some(queue) = self.queues.get_mut(&signal)
+                && queue.borrowed.get(&index) == Some(&token)
+                && queue.unclaimed.len() < queue::MAX_ENTRIES
+                && !queue.unclaimed.contains_key(&index)
+            {
+                queue.borrowed.remove(&index);
+                // One without any cause waits for a ring however long that takes.
+                let since_ns = if pending.cause.is_some() { now_ns } else { u64::MAX };
+                queue.unclaimed.insert(index, (since_ns, pending));
+                return;
+            }
             self.finish(pending);
         }
     }
@@ -230,10 +267,10 @@ impl Dispatches {
         }
     }
 
-    fn settle(&mut self, now_ns: u64) {
+    fn settle(&mut self, before_ns: u64) {
         let mut due = Vec::new();
         self.queues.retain(|_, queue| {
-            due.extend(queue.take_unclaimed(now_ns.saturating_sub(CLAIM_NS)));
+            due.extend(queue.take_unclaimed(before_ns));
             true
         });
         due.into_iter().for_each(|pending| self.finish(pending));
@@ -241,10 +278,10 @@ impl Dispatches {
 
     /// The program has ended, and its addresses mean nothing any more.
     fn close(&mut self) {
-        self.settle(u64::MAX);
         let mut tokens = Vec::from_iter(self.running.keys().copied());
         tokens.sort_unstable();
-        tokens.into_iter().for_each(|token| self.completed(token, None));
+        tokens.into_iter().for_each(|token| self.completed(token, None, 0));
+        self.settle(u64::MAX);
         self.queues.clear();
         self.new_queues.clear();
     }
@@ -326,7 +363,7 @@ impl Dispatches {
 
 impl Pending {
     fn into_record(self, pid: u32) -> Record {
-        let Self { mut kernel, cause } = self;
+        let Self { mut kernel, cause, .. } = self;
         if let Some(cause) = &cause {
             let execution = &mut kernel.execution;
             (execution.stream, execution.device) =

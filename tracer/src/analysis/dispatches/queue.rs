@@ -1,6 +1,7 @@
 //! One queue's indices. Several threads may fill it, and they ring in any order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Cause, Pending};
@@ -17,12 +18,14 @@ pub struct Queue {
     next: u64,
     /// The latest indices below `next` whose packets have not been read.
     pub unseen: BTreeSet<u64>,
-    /// Dispatches that a higher index announced, with when. Their own ring may still come.
+    /// Dispatches whose own ring may still come, and since when they have waited for it.
     pub unclaimed: BTreeMap<u64, (u64, Pending)>,
     /// It is the helper's, so its packets come in reports.
     pub is_wrapped: bool,
     rings: BTreeMap<u64, Arc<Cause>>,
-    /// The tokens of reported dispatches that have another ring's cause for now, by index.
+    /// All rings from this index on were seen. Earlier ones may have come before the trace.
+    seen_from: Option<u64>,
+    /// The tokens of reported dispatches that are running and lack their own ring, by index.
     pub borrowed: BTreeMap<u64, u64>,
 }
 
@@ -47,18 +50,26 @@ impl Queue {
         due.map(|(_, (_, pending))| pending).collect()
     }
 
-    pub fn remember_ring(&mut self, rung: u64, cause: &Arc<Cause>) {
+    /// Gives the indices below its own that this ring is the first to announce.
+    pub fn remember_ring(&mut self, rung: u64, cause: &Arc<Cause>) -> Range<u64> {
         self.rings.entry(rung).or_insert_with(|| cause.clone());
         if self.rings.len() > MAX_RINGS {
             self.rings.pop_first();
         }
+        let first = self.next.max(*self.seen_from.get_or_insert(rung));
+        self.next = self.next.max(rung.saturating_add(1));
+        first.min(rung)..rung
     }
 
     /// The first ring that covers an index, and whether it was for that very index.
     /// Reports come in the order of their indices.
-    pub fn ring_of(&mut self, index: u64) -> Option<(Arc<Cause>, bool)> {
+    pub fn ring_of(&mut self, index: u64, is_in_a_ring: bool) -> Option<(Arc<Cause>, bool)> {
         self.rings.extract_if(..index, |_, _| true).for_each(drop);
-        self.rings.first_key_value().map(|(&rung, cause)| (cause.clone(), rung == index))
+        if is_in_a_ring {
+            self.seen_from.get_or_insert(index);
+        }
+        let (&rung, cause) = self.rings.first_key_value()?;
+        (rung == index || self.seen_from? <= index).then(|| (cause.clone(), rung == index))
     }
 
     pub fn borrow(&mut self, index: u64, token: u64) {

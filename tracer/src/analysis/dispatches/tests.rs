@@ -4,7 +4,7 @@ use npu_trace_common::{doorbell, flag};
 
 use crate::analysis::{Analysis, Sink};
 use crate::catalog::CATALOG;
-use crate::event::{Consumer, Fact, Hit, ProcessInfo};
+use crate::event::{ClockSample, Consumer, Fact, Hit, ProcessInfo};
 use crate::record::{Activity, Record};
 use crate::summary::DispatchRow;
 
@@ -114,4 +114,21 @@ fn a_dispatch_that_another_thread_hands_to_the_hardware_belongs_to_its_ring() {
     }
     let (dispatches, row) = trace.finish();
     assert_eq!((dispatches, row.timed), (vec![(0, 10), (1, 20), (2, 30), (3, 40)], 2));
+}
+
+#[test]
+fn a_dispatch_that_ends_before_its_ring_waits_for_it() {
+    let mut trace = Trace::new();
+    trace.ring_wrapped(10, 0);
+    for (tid, index) in [(10, 0), (99, 1), (99, 2), (99, 3), (99, 4)] {
+        trace.submit(tid, index);
+    }
+    for token in 1..=3 {
+        trace.hit(DONE, 99, &[token, 100, 200], &[]);
+    }
+    let much_later = ClockSample { monotonic_ns: 1 << 40, realtime_ns: 0, ticks: 0 };
+    trace.0.fact(&Fact::Clock(much_later)).unwrap();
+    trace.ring_wrapped(20, 1);
+    trace.ring_wrapped(30, 4);
+    assert_eq!(trace.finish().0, [(0, 10), (1, 20), (2, 30), (3, 30), (4, 30)]);
 }
