@@ -99,16 +99,20 @@ fn data_loaders_are_not_taken_for_ranks() {
     assert_eq!(suspects(&seen), [3]);
 }
 
-#[test]
-fn a_stack_that_is_cut_short_names_no_call_and_no_suspect() {
-    let job = hung_job("acl/classic", "");
-    let mut command = stuck(&job.ranks[..1], BRIEFLY);
-    let seen = answer(command.env("NPU_TRACE_WITHOUT", "task_iterator"));
-    let thread = main_thread(&seen, &job.ranks[0]);
-    assert_eq!((&thread["api"], &thread["stack_complete"]), (&Value::Null, &json!(false)));
-    assert_eq!((&seen["stuck"], suspects(&seen)), (&Value::Null, vec![]));
-    assert_says(&seen, "cut short");
-    assert!(seen["notes"].to_string().contains("stacks may be cut short"));
+mod host {
+    use super::*;
+
+    #[test]
+    fn a_stack_that_is_cut_short_names_no_call_and_no_suspect() {
+        let job = hung_job("acl/classic", "");
+        let mut command = stuck(&job.ranks[..1], BRIEFLY);
+        let seen = answer(command.env("NPU_TRACE_WITHOUT", "task_iterator"));
+        let thread = main_thread(&seen, &job.ranks[0]);
+        assert_eq!((&thread["api"], &thread["stack_complete"]), (&Value::Null, &json!(false)));
+        assert_eq!((&seen["stuck"], suspects(&seen)), (&Value::Null, vec![]));
+        assert_says(&seen, "cut short");
+        assert!(seen["notes"].to_string().contains("stacks may be cut short"));
+    }
 }
 
 mod vm_only {
