@@ -123,7 +123,7 @@ fn footprint(tracer: &Path) -> Result<()> {
     let (mut log, mut line) = (reader(&mut process.stderr), String::new());
     log.read_line(&mut line)?;
     let address = line.split('/').nth(2).with_context(|| line.clone())?.to_owned();
-    let daemon = Daemon { process, address };
+    let mut daemon = Daemon { process, address };
     let mut answers = reader(&mut launcher.0.stdout);
     let mut launch = |script: &str| {
         writeln!(launcher.0.stdin.as_mut().context("no stdin")?, "{script}\necho done")?;
@@ -139,5 +139,9 @@ fn footprint(tracer: &Path) -> Result<()> {
     print_row("CPU, % of a core", format_args!("{share:8.1}"));
 
     launch("seq 5000 | xargs -P 8 -I {} env RANK=100{} \"$PROGRAM\" sleep=10000 sync malloc sync")?;
-    daemon.report("after 5,000 more came and went", 64)
+    daemon.report("after 5,000 more came and went", 64)?;
+    // It then ends by itself. Killed, it would have the kernel close its links one by one.
+    drop(launcher);
+    daemon.process.wait()?;
+    Ok(())
 }
