@@ -8,14 +8,14 @@ use crate::support::*;
 fn api_skip_and_domain_choose_what_is_traced() {
     let mut target = Child::ready(&mut split("tour"));
     let options =
-        ["--api", "aclrtMemset*,aclrtGetDevice", "--api", "aclrtFree", "--skip", "*Async"];
+        ["--api", "aclrtMemset*,aclrtGetDeviceCount", "--api", "aclrtFree", "--skip", "*Async"];
     let chosen = Tracer::attach(target.pid(), &options);
     let by_domain = Tracer::attach(target.pid(), &["--domain", "acl"]);
     let other_domain = Tracer::attach(target.pid(), &["--domain", "hccl,cuda"]);
     succeed(&mut target);
 
     let chosen = chosen.wait();
-    assert_eq!(names(&chosen.summary), ["aclrtFree", "aclrtGetDevice", "aclrtMemset"]);
+    assert_eq!(names(&chosen.summary), ["aclrtFree", "aclrtGetDeviceCount", "aclrtMemset"]);
     assert_eq!(chosen.summary["processes"][0]["probed_functions"], 3);
     assert!(chosen.stderr.contains("probing 3 functions in"), "{}", chosen.stderr);
     assert!(chosen.stderr.contains("\nnpu-trace: probe:"), "no probe log in {}", chosen.stderr);
