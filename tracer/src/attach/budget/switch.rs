@@ -28,6 +28,8 @@ const SHORTEST_NS: f64 = 200e3;
 const LONGEST_NS: f64 = 500e6;
 /// A window that has cost its allowance for this long ends early: the load has jumped.
 const ABORT_NS: f64 = 2e9;
+/// A starved kernel can take seconds over one closing, which must not blind us for minutes.
+const LONGEST_PAUSE_NS: f64 = 10e9;
 const CHECK_NS: u64 = 10_000_000;
 /// Writing a breakpoint copies a page of the target and flushes its TLB. In calls, for each site.
 const SWITCH_CALLS: f64 = 16.0;
@@ -97,11 +99,12 @@ impl Switch {
             if let Some((now, was_aborted)) = window {
                 load += if was_aborted { 1.0 } else { weight } * (now - load);
             }
-            let worth_ns = (available * CYCLE_NS - fixed_ns).max(2.0 * fixed_ns);
+            let worth_ns =
+                (available * CYCLE_NS - fixed_ns).max((2.0 * fixed_ns).min(available * 1e9));
             length_ns =
                 (worth_ns / load.max(1e-9)).min(4.0 * length_ns).clamp(SHORTEST_NS, LONGEST_NS);
-            let off_ns =
-                ((load * length_ns + fixed_ns) / available - length_ns).max(CYCLE_NS / 8.0);
+            let off_ns = ((load * length_ns + fixed_ns) / available - length_ns)
+                .clamp(CYCLE_NS / 8.0, LONGEST_PAUSE_NS);
 
             self.release_cool()?;
             // The closing took a part of the pause. What is random must come after it.
