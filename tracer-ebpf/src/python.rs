@@ -5,7 +5,9 @@
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
-use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_probe_read_kernel, bpf_probe_read_user};
+use aya_ebpf::helpers::generated::{
+    bpf_get_current_task, bpf_probe_read_kernel, bpf_probe_read_user,
+};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap};
 use npu_trace_common::InProcess;
@@ -32,7 +34,9 @@ static SENT_CODES: LruHashMap<InProcess, u64> = LruHashMap::with_max_entries(819
 fn peek(base: u64, offset: impl Into<u64>) -> u64 {
     let mut value = 0u64;
     // SAFETY: `value` has room for eight bytes, and the helper checks the source.
-    unsafe { bpf_probe_read_user((&raw mut value).cast(), 8, base.wrapping_add(offset.into()) as _) };
+    unsafe {
+        bpf_probe_read_user((&raw mut value).cast(), 8, base.wrapping_add(offset.into()) as _)
+    };
     value
 }
 
@@ -44,16 +48,20 @@ pub fn send_frames(thread: &mut Thread) {
         return;
     }
     let process = thread.me.process;
-    ring::send_blob::<{ MAX_PYTHON_FRAMES * size_of::<PythonFrame>() }>(thread, PYTHON_BLOB, |room| {
-        // SAFETY: the room is aligned and of this size, and the frames hold only integers.
-        let frames = unsafe { &mut *room.cast::<[PythonFrame; MAX_PYTHON_FRAMES]>() };
-        let mut length = 0;
-        while length < MAX_PYTHON_FRAMES && frame != 0 {
-            frame = read_frame(&mut frames[length], frame, layout, process);
-            length += 1;
-        }
-        Some(length * size_of::<PythonFrame>())
-    });
+    ring::send_blob::<{ MAX_PYTHON_FRAMES * size_of::<PythonFrame>() }>(
+        thread,
+        PYTHON_BLOB,
+        |room| {
+            // SAFETY: the room is aligned and of this size, and the frames hold only integers.
+            let frames = unsafe { &mut *room.cast::<[PythonFrame; MAX_PYTHON_FRAMES]>() };
+            let mut length = 0;
+            while length < MAX_PYTHON_FRAMES && frame != 0 {
+                frame = read_frame(&mut frames[length], frame, layout, process);
+                length += 1;
+            }
+            Some(length * size_of::<PythonFrame>())
+        },
+    );
 }
 
 #[inline(never)]
@@ -71,7 +79,11 @@ fn innermost_frame(layout: &PythonLayout) -> u64 {
         }
         if inside_pthread.wrapping_sub(peek(state, layout.thread_id) + 1) < PTHREAD_BYTES {
             let frame = peek(state, layout.thread_frame);
-            return if layout.frame_is_indirect != 0 { peek(frame, layout.inner_frame) } else { frame };
+            return if layout.frame_is_indirect != 0 {
+                peek(frame, layout.inner_frame)
+            } else {
+                frame
+            };
         }
         state = peek(state, layout.next_thread);
     }
@@ -83,7 +95,8 @@ fn innermost_frame(layout: &PythonLayout) -> u64 {
 fn read_frame(into: &mut PythonFrame, frame: u64, layout: &PythonLayout, process: u64) -> u64 {
     let code = peek(frame, layout.frame_code);
     // Without owners this reads the low byte of a reference count, so the offset is mixed in.
-    let owner = peek(frame, layout.frame_owner) & 0xff | u64::from(layout.code_instructions == 0) << 8;
+    let owner =
+        peek(frame, layout.frame_owner) & 0xff | u64::from(layout.code_instructions == 0) << 8;
     let instruction = peek(frame, layout.frame_instruction);
     into.offset = match layout.code_instructions {
         0 => u64::from(instruction as u32) * 2,
@@ -99,8 +112,10 @@ fn describe(code: u64, layout: &PythonLayout, process: u64) -> u64 {
     let (file, name) = (peek(code, layout.code_file), peek(code, layout.code_name));
     let table = peek(code, layout.code_line_table);
     let first_line = peek(code, layout.code_first_line) & 0xffff_ffff;
-    let mix = |key: u64, part: u64| (key.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let key = mix(mix(mix(mix(mix(0, code), file), table), first_line), peek(name, object::TEXT_HASH));
+    let mix =
+        |key: u64, part: u64| (key.rotate_left(23) ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let key =
+        mix(mix(mix(mix(mix(0, code), file), table), first_line), peek(name, object::TEXT_HASH));
     let cached = InProcess { process, value: key };
     // SAFETY: the helper takes no arguments; the value is copied at once, and a stale one only
     // costs a second send.
@@ -115,14 +130,19 @@ fn describe(code: u64, layout: &PythonLayout, process: u64) -> u64 {
     event.line_table_address = table + object::BYTES_DATA;
     event.forms[0] = copy_text(&mut event.file, file, layout);
     event.forms[1] = copy_text(&mut event.name, name, layout);
-    event.forms[2] = [copy(&mut event.line_table, table + object::BYTES_DATA, peek(table, object::LENGTH)), 1];
+    event.forms[2] =
+        [copy(&mut event.line_table, table + object::BYTES_DATA, peek(table, object::LENGTH)), 1];
     entry.submit(BPF_RB_NO_WAKEUP.into());
     let _ = SENT_CODES.insert(cached, now, 0);
     key
 }
 
 #[inline(always)]
-fn copy_text<const ROOM: usize>(room: &mut [u8; ROOM], text: u64, layout: &PythonLayout) -> [u32; 2] {
+fn copy_text<const ROOM: usize>(
+    room: &mut [u8; ROOM],
+    text: u64,
+    layout: &PythonLayout,
+) -> [u32; 2] {
     let (start, width) = layout.text_form(peek(text, object::TEXT_STATE));
     [copy(room, text + start, peek(text, object::LENGTH) * width), width as u32]
 }

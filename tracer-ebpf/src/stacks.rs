@@ -27,7 +27,12 @@ pub fn at_entry(thread: &mut Thread, registers: Registers, wanted: u8) {
         python::send_frames(thread);
     }
     if WITH_NATIVE_STACKS.load() != 0 && wanted & NATIVE != 0 {
-        send_native(thread, registers.return_address(), registers.stack_arguments(), registers.frame_pointer());
+        send_native(
+            thread,
+            registers.return_address(),
+            registers.stack_arguments(),
+            registers.frame_pointer(),
+        );
     }
 }
 

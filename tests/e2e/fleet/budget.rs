@@ -48,7 +48,7 @@ fn hot_then_cool(without: &str) {
 }
 
 #[test]
-fn smoke_a_hot_function_is_sampled_until_it_cools_and_the_rest_stays_exact() {
+fn a_hot_function_is_sampled_until_it_cools_and_the_rest_stays_exact() {
     hot_then_cool("");
 }
 

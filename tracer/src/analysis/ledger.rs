@@ -230,6 +230,9 @@ impl Ledger {
 mod tests {
     use super::*;
 
+    /// A size, and whether the trace saw it allocated.
+    type Occupant = (u64, bool);
+
     fn block(bytes: u64) -> Block {
         Block {
             kind: MemoryKind::Device,
@@ -251,9 +254,8 @@ mod tests {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut ledger = Ledger::default();
-            // The size at each address, and whether the trace saw it allocated.
             let mut heap = [Some((7, false)), Some((9, false)), None, None, None, None, None, None];
-            let mut open_frees: Vec<(u64, usize, Option<(u64, bool)>)> = Vec::new();
+            let mut open_frees: Vec<(u64, usize, Option<Occupant>)> = Vec::new();
             let (mut allocations, mut frees, mut unknown_frees) = (1, 0, 0);
             ledger.allocate(Some(BlockKey::Address(99)), block(0));
             for id in 0..400u64 {

@@ -15,10 +15,13 @@ const TIMEOUT_SECONDS: u64 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
+/// A URL and a body.
+type Push = Arc<(String, Vec<u8>)>;
+
 #[derive(Default)]
 struct Queue {
-    /// Each a URL and a body. The first is being sent.
-    pushes: Mutex<VecDeque<Arc<(String, Vec<u8>)>>>,
+    /// The first is being sent.
+    pushes: Mutex<VecDeque<Push>>,
     changed: Condvar,
     dropped: AtomicU64,
 }

@@ -97,7 +97,7 @@ impl<'a> Elf<'a> {
         let count = (segment.p_filesz.get(LE) / 16).min(4096);
         let entries = self.array::<Dyn64<LE>>(segment.p_offset.get(LE), count).ok()?;
         let mut entries = entries.iter().take_while(|entry| entry.d_tag.get(LE) != 0);
-        entries.find(|entry| entry.d_tag.get(LE) as i64 == tag).map(|entry| entry.d_val.get(LE))
+        entries.find(|entry| entry.d_tag.get(LE) == tag).map(|entry| entry.d_val.get(LE))
     }
 
     fn dynamic_offset(&self, tag: i64) -> Option<u64> {
@@ -113,8 +113,8 @@ impl<'a> Elf<'a> {
     /// The exported symbols as the loader finds them. Only its hash tables tell how many there are.
     pub(super) fn loader_table(&self) -> Option<Table> {
         let word = |offset: u64| little_endian(&self.bytes(offset, 4).ok()?, 0, 4);
-        let count = match self.dynamic_offset(elf::DT_GNU_HASH as i64) {
-            None => word(self.dynamic_offset(elf::DT_HASH as i64)?.checked_add(4)?)?,
+        let count = match self.dynamic_offset(elf::DT_GNU_HASH) {
+            None => word(self.dynamic_offset(elf::DT_HASH)?.checked_add(4)?)?,
             Some(table) => {
                 let (bucket_count, first) = (word(table)?, word(table + 4)?);
                 let buckets = table + 16 + word(table + 8)? * 8;
@@ -128,12 +128,8 @@ impl<'a> Elf<'a> {
                 (u64::from(last)..).take(4096).find(|&index| is_end(index))? + 1
             }
         };
-        let symbols =
-            (self.dynamic_offset(elf::DT_SYMTAB as i64)?, count * size_of::<Sym64<LE>>() as u64);
-        Some([
-            symbols,
-            (self.dynamic_offset(elf::DT_STRTAB as i64)?, self.dynamic(elf::DT_STRSZ as i64)?),
-        ])
+        let symbols = (self.dynamic_offset(elf::DT_SYMTAB)?, count * size_of::<Sym64<LE>>() as u64);
+        Some([symbols, (self.dynamic_offset(elf::DT_STRTAB)?, self.dynamic(elf::DT_STRSZ)?)])
     }
 
     /// Visits the exported functions and then, if the file is not stripped, all of them.

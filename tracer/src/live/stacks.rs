@@ -88,11 +88,13 @@ fn python_frames(raw: &[u8]) -> impl Iterator<Item = PythonFrame> {
     raw.chunks_exact(size_of::<PythonFrame>()).filter_map(frame)
 }
 
+/// The process, the native addresses and the Python frames.
+type StackKey = (ProcessId, Vec<u64>, Vec<(u64, u64)>);
+
 #[derive(Default)]
 pub struct StackNamer {
     unwinder: Unwinder,
-    /// By the process, the native addresses and the Python frames.
-    known: FxHashMap<(ProcessId, Vec<u64>, Vec<(u64, u64)>), u32>,
+    known: FxHashMap<StackKey, u32>,
     last_id: u32,
     has_overflowed: bool,
 }

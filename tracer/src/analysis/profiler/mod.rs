@@ -242,10 +242,10 @@ impl Profiling {
 /// Fills in what only the profiler knows.
 fn complete(ours: &mut Activity, theirs: Activity, class: Class) {
     match (ours, theirs) {
-        (Activity::Kernel(ours), Activity::Kernel(theirs)) if class == Class::Kernel => {
-            if ours.name.starts_with("0x") {
-                ours.name = theirs.name;
-            }
+        (Activity::Kernel(ours), Activity::Kernel(theirs))
+            if class == Class::Kernel && ours.name.starts_with("0x") =>
+        {
+            ours.name = theirs.name
         }
         (Activity::Copy(ours), Activity::Copy(theirs)) => {
             ours.bytes = ours.bytes.or(theirs.bytes);

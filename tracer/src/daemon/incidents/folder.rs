@@ -70,7 +70,7 @@ fn make_room(folder: &Path, needed: u64, max_bytes: u64) -> io::Result<()> {
     let ours = |entry: fs::DirEntry| {
         let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
         let is_ours = name.starts_with(PREFIX) && name.ends_with(SUFFIX) && metadata.is_file();
-        is_ours.then(|| (name, metadata.len()))
+        is_ours.then_some((name, metadata.len()))
     };
     let mut files = Vec::from_iter(fs::read_dir(folder)?.flatten().filter_map(ours));
     files.sort();

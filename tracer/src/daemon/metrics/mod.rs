@@ -65,6 +65,8 @@ fn weight((family, owner, _): &Key) -> usize {
     }
 }
 
+pub type Labelled<'a> = (Vec<&'a Label>, &'a Series);
+
 impl Registry {
     fn series(&mut self, family: Family, owner: &Arc<Labels>, about: Labels) -> &mut Series {
         let mut key = (family, owner.clone(), about);
@@ -122,7 +124,7 @@ impl Registry {
     }
 
     /// Each family with its series, and each of those with all its labels.
-    pub fn families(&self) -> Vec<(Family, Vec<(Vec<&Label>, &Series)>)> {
+    pub fn families(&self) -> Vec<(Family, Vec<Labelled<'_>>)> {
         let mut families: Vec<(Family, Vec<_>)> = Vec::new();
         for ((family, owner, about), series) in &self.series {
             if families.last().is_none_or(|(last, _)| last != family) {
