@@ -39,12 +39,13 @@ pub fn at_entry(thread: &mut Thread, registers: Registers, wanted: u8) {
 #[inline(always)]
 pub fn at_exit(thread: &mut Thread, registers: Registers, has_returned: bool, latency_ns: u64) {
     let slow_ns = SLOW_NS.load();
-    if slow_ns != 0 && latency_ns >= slow_ns {
+    // Kept as two checks, so that the verifier can skip the rest.
+    if slow_ns != 0 && latency_ns >= maps::opaque(slow_ns as usize) as u64 {
         python::send_frames(thread);
-        let (ip, sp) = match has_returned {
-            true => (registers.ip(), registers.sp()),
-            false => (registers.return_address(), registers.stack_arguments()),
-        };
+        // Both are read, since the verifier forbids choosing a register by a computed offset.
+        let returned = (registers.ip(), registers.sp());
+        let returning = (registers.return_address(), registers.stack_arguments());
+        let (ip, sp) = if has_returned { returned } else { returning };
         send_native(thread, ip, sp, registers.frame_pointer());
     }
 }

@@ -100,6 +100,11 @@ impl Process {
     fn begin(&mut self, tally: usize, entry: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
         shared.last_id += 1;
         let open = self.open.begin(&self.apis[tally].api, entry, shared.last_id);
+        // Taken at the entry: the operator frees its executor, which another thread may then get.
+        if open.api.kind == Kind::Operator {
+            let executor = Call { open, exit: None }.number(Role::Executor);
+            open.prepared_by = executor.and_then(|executor| self.prepared.remove(&executor));
+        }
         open.captured = self.graphs.captures(Call { open, exit: None });
         open.covered |= self.info.traces_launcher && entry.flags & flag::FROM_ABOVE != 0;
         let call = Call { open, exit: None };
@@ -123,12 +128,9 @@ impl Process {
 
     fn end(&mut self, call: Call, shared: &mut Shared, sink: &mut dyn Sink) {
         let (open, kind) = (call.open, call.api().kind);
-        let executor = || call.number(Role::Executor).filter(|_| kind == Kind::Operator);
-        let prepared_by = executor().and_then(|executor| self.prepared.remove(&executor));
         if sink.wants_calls() {
             let mut record = call.to_record();
             record.device = self.devices.of(call).map(|device| device.index);
-            record.prepared_by = prepared_by;
             record.stacks = self.callers.stacks(call.stacks()).cloned();
             sink.record(call.caused(self.info.pid, Activity::Call(record)));
         }

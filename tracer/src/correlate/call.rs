@@ -23,6 +23,8 @@ pub struct Open {
     pub captured: bool,
     /// The kernel's name, if only a launch inside this one knew it.
     pub inner_name: Option<Arc<str>>,
+    /// For an operator, the call of its first phase.
+    pub prepared_by: Option<u64>,
 }
 
 impl Open {
@@ -36,6 +38,7 @@ impl Open {
             covered: false,
             captured: false,
             inner_name: None,
+            prepared_by: None,
         }
     }
 
@@ -211,6 +214,7 @@ impl<'a> Call<'a> {
             name: api.name.clone(),
             domain: api.domain.clone(),
             parent_id: self.open.parent_id,
+            prepared_by: self.open.prepared_by,
             start_ns: self.start_ns(),
             end_ns: self.end_ns(),
             result: self.result().map(|result| api.result.value(result)).unwrap_or_default(),

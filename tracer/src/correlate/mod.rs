@@ -47,6 +47,7 @@ impl OpenCalls {
             }),
             captured: false,
             inner_name: None,
+            prepared_by: None,
         })
     }
 
