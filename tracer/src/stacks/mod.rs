@@ -2,6 +2,7 @@
 
 pub mod native;
 pub mod python;
+mod signed_returns;
 
 use std::fmt;
 use std::sync::Arc;

@@ -10,8 +10,9 @@ use framehop::{
 use gimli::{EndianArcSlice, LittleEndian};
 use rustc_hash::FxHashMap;
 
-use super::Frame;
+use super::{Frame, signed_returns};
 use crate::bytes::{demangle, little_endian};
+use crate::catalog::Arch;
 use crate::discover::{AddressSpace, Elf, MappedFile, SymbolIndex};
 
 const MAX_FRAMES: usize = 128;
@@ -59,9 +60,12 @@ impl Tables {
     fn of(file: &MappedFile) -> Self {
         let elf = Elf::open(&file.handle).ok().flatten();
         let mut rules = Rules::new();
-        if let Some([(index_at, index), (frames_at, frames)]) =
+        if let Some([(index_at, index), (frames_at, mut frames)]) =
             elf.as_ref().and_then(Elf::unwind_tables)
         {
+            if Arch::HOST == Arch::Aarch64 {
+                signed_returns::blank_marks(&mut frames);
+            }
             let range =
                 |start: u64, bytes: &[u8]| Some(start..start.saturating_add(bytes.len() as u64));
             let sections = ExplicitModuleSectionInfo {
