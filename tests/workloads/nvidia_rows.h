@@ -15,7 +15,8 @@ template <class T> using Pointee = std::remove_pointer_t<T>;
 template <class T> constexpr bool is_whole = std::is_integral_v<T> || std::is_enum_v<T>;
 
 // One of these for each of the catalog's types.
-template <class T> constexpr bool is_u16 = is_whole<T> && sizeof(T) <= 2;
+template <class T> constexpr bool is_u8 = is_whole<T> && sizeof(T) == 1;
+template <class T> constexpr bool is_u16 = is_whole<T> && sizeof(T) == 2;
 template <class T> constexpr bool is_u32 = is_whole<T> && sizeof(T) == 4 && !std::is_signed_v<T>;
 template <class T> constexpr bool is_i32 = std::is_same_v<T, int> || std::is_enum_v<T>;
 template <class T> constexpr bool is_f32 = std::is_same_v<T, float>;

@@ -94,6 +94,7 @@ named! {
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Type {
+    U8,
     U16,
     I32,
     U32,

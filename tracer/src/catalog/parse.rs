@@ -91,6 +91,7 @@ fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
 /// A type that fits in a struct, with its size.
 fn plain_type(spelling: &str) -> Result<(Type, usize)> {
     Ok(match spelling {
+        "u8" => (Type::U8, 1),
         "u16" => (Type::U16, 2),
         "i32" => (Type::I32, 4),
         "u32" => (Type::U32, 4),

@@ -229,6 +229,7 @@ impl<'a> Call<'a> {
 
 fn width(value_type: Type) -> usize {
     match value_type {
+        Type::U8 => 1,
         Type::U16 => 2,
         Type::I32 | Type::U32 | Type::F32 | Type::Enum(_) => 4,
         _ => 8,

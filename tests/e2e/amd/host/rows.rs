@@ -36,6 +36,7 @@ fn sizes(row: &str) -> Vec<usize> {
         letter == ',' && !in_struct
     });
     let size = |spelling| match spelling {
+        "u8" => 1,
         "u16" => 2,
         "i32" | "u32" | "cuda_copy" => 4,
         "dim3" => 12,
