@@ -3,6 +3,7 @@
 //! Every struct is `repr(C)`, free of implicit padding, and valid for any bytes.
 #![no_std]
 
+pub mod places;
 pub mod stacks;
 
 /// Argument registers and stack words that one call can carry.
@@ -43,7 +44,7 @@ pub struct Namespace {
 }
 
 /// What to do at a probed address.
-#[repr(C)]
+#[repr(C, align(8))]
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Site {
     /// Names one API in one process, and indexes its totals.
@@ -177,7 +178,8 @@ pub struct Header {
     pub time_ns: u64,
     pub slot: u32,
     pub tid: u32,
-    pub blob_bytes: u32,
+    /// The bytes of a blob, or the words of an entry or an exit. The rest of its room is unused.
+    pub length: u32,
     pub tag: u8,
     pub depth: u8,
     pub flags: u8,
@@ -208,8 +210,27 @@ pub mod flag {
 pub struct Counts {
     pub calls: u64,
     pub lost_events: u64,
+    /// The sum of [`chill_after`] over its entries and exits.
+    pub chill: u64,
     /// Set by the tracer. An older frame may have missed its return while the probe was off.
     pub enabled_ns: u64,
+}
+
+/// The chill of a hit that finds nothing of the probes in the processor's caches.
+pub const FULL_CHILL: u64 = 16;
+
+/// How cold the caches are once a thread has had no hit for this long. The cost of a hit grows
+/// about as the root of the pause, from 30 us to 8 ms.
+#[inline(always)]
+pub const fn chill_after(pause_ns: u64) -> u64 {
+    match pause_ns >> 15 {
+        0 => 0,
+        1..4 => 1,
+        4..16 => 2,
+        16..64 => 4,
+        64..256 => 8,
+        _ => FULL_CHILL,
+    }
 }
 
 /// The returns of one slot whose latency lies within one power of two.
@@ -223,10 +244,6 @@ pub struct Octave {
     pub max_ns: u64,
     /// These wrap; the reader adds up their differences.
     pub buckets: [u32; BUCKETS_PER_OCTAVE],
-}
-
-pub const fn octave_key(slot: u32, octave: u32) -> u32 {
-    slot << 6 | octave
 }
 
 /// The histogram bucket of a latency. Each is at most 1/32 as wide as its lower bound.
@@ -252,5 +269,7 @@ pub mod counter {
     /// Set by the tracer: how many replaced links are still closing.
     pub const OVERLAPPING_LINKS: u32 = 4;
     pub const STACKS_SKIPPED: u32 = 5;
-    pub const COUNT: u32 = 6;
+    /// Raised by the tracer after each change to the table of sites.
+    pub const SITES_VERSION: u32 = 6;
+    pub const COUNT: u32 = 7;
 }

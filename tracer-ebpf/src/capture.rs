@@ -1,13 +1,13 @@
 //! Carrying out a plan: the arguments at the entry, and the outputs at the exit.
 
-use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use aya_ebpf::helpers::generated::{bpf_copy_from_user, bpf_probe_read_user};
 use npu_trace_common::{
-    InProcess, MAX_BLOBS, MAX_WORDS, Plan, RECORD_BYTES, Read, RecordText, counter, flag, read,
+    InProcess, MAX_BLOBS, Plan, RECORD_BYTES, Read, RecordText, counter, flag, read,
     special,
 };
 
-use crate::registers::{ARGUMENT_REGISTERS, Registers, read_integer};
-use crate::thread::{Frame, Thread};
+use crate::registers::{ARGUMENT_REGISTERS, PUSHED_WORDS, Registers, read_integer};
+use crate::thread::{Event, Frame, Thread};
 use crate::{doorbell, maps, ring, totals};
 
 /// How far above the stack pointer a caller's local variable may lie.
@@ -15,30 +15,57 @@ const CALLER_FRAME_BYTES: u64 = 64 * 1024;
 /// A shared string is sent again after this long, since its address may have been reused.
 const TEXT_LIFETIME_NS: u64 = 100_000_000;
 
-#[inline(never)]
-pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan) {
+/// The return address lands in the place of the last register.
+const FIRST_FROM_STACK: usize = ARGUMENT_REGISTERS - PUSHED_WORDS;
+
+/// A read is dear, so one brings both the arguments on the stack and a return address there.
+#[inline(always)]
+pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan, may_sleep: bool) {
+    let (event, wants_caller) = (&mut thread.event, plan.wants_caller != 0);
+    let on_stack = usize::from(plan.words).saturating_sub(ARGUMENT_REGISTERS);
+    let mut is_read = false;
+    if on_stack != 0 || (wants_caller && PUSHED_WORDS != 0) {
+        is_read = read_stack(event, registers.sp(), on_stack + PUSHED_WORDS, may_sleep);
+        event.header.flags |= if is_read { 0 } else { flag::NO_STACK };
+    }
+    event.first = match wants_caller {
+        false => 0,
+        true if is_read && PUSHED_WORDS != 0 => event.words[FIRST_FROM_STACK],
+        true => registers.return_address(),
+    };
     for position in 0..ARGUMENT_REGISTERS {
-        thread.event.words[position] = registers.argument(position);
+        event.words[position] = registers.argument(position);
     }
-    thread.event.first = if plan.wants_caller != 0 { registers.return_address() } else { 0 };
-    if usize::from(plan.words) > ARGUMENT_REGISTERS {
-        let on_stack = maps::opaque(usize::from(plan.words) - ARGUMENT_REGISTERS);
-        let on_stack = on_stack.min(MAX_WORDS - ARGUMENT_REGISTERS);
-        let room = thread.event.words[ARGUMENT_REGISTERS..].as_mut_ptr().cast();
-        let source = registers.stack_arguments() as _;
-        // SAFETY: the words have room for this many, and the helper checks the source.
-        if unsafe { bpf_probe_read_user(room, on_stack as u32 * 8, source) } != 0 {
-            thread.event.header.flags |= flag::NO_STACK;
+}
+
+#[inline(always)]
+fn read_stack(event: &mut Event, sp: u64, words: usize, may_sleep: bool) -> bool {
+    const FEW: usize = 7;
+    let read = |room: &mut [u64]| {
+        let (bytes, room) = (maps::opaque(words).min(room.len()) as u32 * 8, room.as_mut_ptr().cast());
+        // SAFETY: there is room for this many bytes, and the helpers check the source.
+        0 == unsafe {
+            match may_sleep {
+                true => bpf_copy_from_user(room, bytes, sp as _),
+                false => bpf_probe_read_user(room, bytes, sp as _),
+            }
         }
+    };
+    if words > FEW {
+        return read(&mut event.words[FIRST_FROM_STACK..]);
     }
+    // A hardened kernel takes a lock to check a copy into a map, but not one to our own stack.
+    // Zeroes that the compiler can see would become a call of `memset`.
+    let mut few = [maps::opaque(0) as u64; FEW];
+    let is_read = read(&mut few);
+    event.words[FIRST_FROM_STACK..][..FEW].copy_from_slice(&few);
+    is_read
 }
 
 #[inline(never)]
 pub fn pointees(thread: &mut Thread, plan: &Plan) {
-    match plan.reads[0].kind {
-        read::NONE => return,
-        read::DOORBELL => return doorbell::announced(thread, &plan.queue),
-        _ => {}
+    if plan.reads[0].kind == read::DOORBELL {
+        return doorbell::announced(thread, &plan.queue);
     }
     for index in 0..MAX_BLOBS {
         if plan.reads[index].kind == read::NONE {

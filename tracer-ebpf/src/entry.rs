@@ -1,14 +1,14 @@
 //! A call begins.
 
 use aya_ebpf::helpers::bpf_ktime_get_ns;
-use npu_trace_common::{MAX_DEPTH, Site, counter, flag, role, special, tag};
+use npu_trace_common::{MAX_DEPTH, Site, counter, flag, read, role, special, tag};
 
 use crate::registers::Registers;
 use crate::thread::{self, Thread};
 use crate::{capture, maps, ring, stacks, totals};
 
 #[inline(always)]
-pub fn enter(thread: &mut Thread, registers: Registers, site: &Site) -> Option<()> {
+pub fn enter(thread: &mut Thread, registers: Registers, site: &Site, may_sleep: bool) -> Option<()> {
     if thread.depth != 0 && continues_open_call(thread, registers, site) {
         return None;
     }
@@ -22,22 +22,25 @@ pub fn enter(thread: &mut Thread, registers: Registers, site: &Site) -> Option<(
     header.depth = depth as u8;
     header.flags = if returns { 0 } else { flag::NO_RETURN };
     header.blobs = 0;
-    capture::arguments(thread, registers, plan);
-    capture::pointees(thread, plan);
+    capture::arguments(thread, registers, plan, may_sleep);
+    if plan.reads[0].kind != read::NONE {
+        capture::pointees(thread, plan);
+    }
     stacks::at_entry(thread, registers, plan.stacks as u8);
     // SAFETY: the helper takes no arguments.
-    thread.event.header.time_ns = unsafe { bpf_ktime_get_ns() };
-    if push(thread, registers.sp(), site) {
+    let now = unsafe { bpf_ktime_get_ns() };
+    totals::count_chill(site.slot, now - core::mem::replace(&mut thread.event.header.time_ns, now));
+    if push(thread, registers.sp(), site) && plan.output_bytes[0] != 0 {
         let frame = thread.top()?;
         capture::keep_for_exit(thread, plan, frame);
     }
     // Words past an unknown last argument are the caller's own business.
     let words = if plan.special == special::TRAILING_OUTPUTS { 0 } else { plan.words };
-    ring::send(thread, words.into(), false);
+    ring::send_entry(thread, words.into());
     Some(())
 }
 
-#[inline(never)]
+#[inline(always)]
 fn push(thread: &mut Thread, sp: u64, site: &Site) -> bool {
     let Some(frame) = thread.frame(thread.depth) else { return false };
     frame.sp = sp;
@@ -82,7 +85,7 @@ fn continues_open_call(thread: &mut Thread, registers: Registers, site: &Site) -
     }
     // After a tail jump, the return address is the kernel's trampoline, at the start of its page.
     // Any other frame at this depth is left over from an earlier call.
-    if registers.return_address() & 0xfff != 0 {
+    if thread.top().is_some_and(|top| top.sp == sp) && registers.return_address() & 0xfff != 0 {
         thread::drop_frames_below(thread, sp + 1);
     }
     let Some(parent) = thread.top() else { return false };

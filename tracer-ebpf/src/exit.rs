@@ -1,6 +1,7 @@
 //! A call returns.
 
 use aya_ebpf::helpers::{bpf_ktime_get_ns, bpf_send_signal_thread};
+use npu_trace_common::places::scramble;
 use npu_trace_common::{failure, flag, role, special, tag};
 
 use crate::registers::Registers;
@@ -22,10 +23,10 @@ pub fn at_trampoline(thread: &mut Thread, registers: Registers) {
 
 /// A coroutine can enter on one thread and return on another. Such returns are noted, so that
 /// the frame left behind is not paired with a later call at the same stack address.
-#[inline(always)]
+#[inline(never)]
 pub fn at_instruction(thread: Option<&mut Thread>, registers: Registers, slot: u32) {
     let sp = registers.sp();
-    let index = (sp.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as u32;
+    let index = (scramble(sp) >> 54) as u32;
     let Some(stray) = maps::element(&maps::STRAY_RETURNS, index) else { return };
     if let Some(thread) = thread {
         thread::drop_frames_below(thread, sp);
@@ -43,7 +44,7 @@ pub fn at_instruction(thread: Option<&mut Thread>, registers: Registers, slot: u
     *stray = [sp, unsafe { bpf_ktime_get_ns() }];
 }
 
-#[inline(never)]
+#[inline(always)]
 fn finish(thread: &mut Thread, registers: Registers, has_returned: bool) {
     let result = registers.result();
     // SAFETY: the helper takes no arguments.
@@ -60,7 +61,7 @@ fn finish(thread: &mut Thread, registers: Registers, has_returned: bool) {
         unsafe { bpf_send_signal_thread(crate::SIGSTOP) };
     }
     let event = &mut thread.event;
-    event.header.time_ns = now;
+    totals::count_chill(frame.slot, now - core::mem::replace(&mut event.header.time_ns, now));
     event.header.slot = frame.slot;
     event.header.tag = tag::EXIT;
     event.header.depth = thread.depth as u8;
@@ -83,5 +84,5 @@ fn finish(thread: &mut Thread, registers: Registers, has_returned: bool) {
     }
     stacks::at_exit(thread, registers, has_returned, now - frame.start_ns);
     // The flags are 0, 1, or 2 and more for none, one or both outputs.
-    ring::send(thread, 1 + usize::from(thread.event.header.flags).min(2), true);
+    ring::send_exit(thread, 1 + u32::from(thread.event.header.flags).min(2));
 }

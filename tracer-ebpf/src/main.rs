@@ -2,7 +2,8 @@
 //!
 //! They must pass the verifier of Linux 5.10, which has no attach cookies, no fetching atomics and
 //! no variable offsets into the stack, and which walks a loop again for each value that is live
-//! across it. So each step is a function of its own that works on the thread's state in a map.
+//! across it. So each step with a loop is a function of its own that works on the thread's state
+//! in a map. What every call needs is inlined: a return costs 30 ns under Spectre mitigations.
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]
@@ -12,9 +13,11 @@ mod doorbell;
 mod entry;
 mod exit;
 mod maps;
+mod places;
 mod python;
 mod registers;
 mod ring;
+mod sites;
 mod stacks;
 mod thread;
 mod totals;
@@ -23,7 +26,7 @@ use aya_ebpf::helpers::bpf_send_signal_thread;
 use aya_ebpf::macros::{uprobe, uretprobe};
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use aya_log_ebpf::debug;
-use npu_trace_common::{InProcess, counter, role};
+use npu_trace_common::{counter, role};
 
 use registers::Registers;
 
@@ -31,33 +34,38 @@ const SIGSTOP: u32 = 19;
 
 #[uprobe]
 pub fn on_hit(context: ProbeContext) -> u32 {
-    hit(&context);
+    hit(&context, false);
+    0
+}
+
+/// The same, for kernels that let a probe sleep. It reads the stack at half the cost.
+#[uprobe]
+pub fn on_hit_sleepable(context: ProbeContext) -> u32 {
+    hit(&context, true);
     0
 }
 
 #[inline(always)]
-fn hit(context: &ProbeContext) -> Option<()> {
-    let registers = Registers::new(context.regs.cast());
-    let mut me = InProcess::default();
-    thread::identify(&mut me);
-    // This names the API, and also shuts out processes that were not asked for.
-    let site = *maps::lookup(&maps::SITES, &InProcess { value: registers.ip(), ..me })?;
+fn hit(context: &ProbeContext, may_sleep: bool) -> Option<()> {
+    let (registers, me) = (Registers::new(context.regs.cast()), thread::identify());
+    let mut state = thread::find(me);
+    let site = match &mut state {
+        Some(state) => sites::recall(state, registers.ip())?,
+        None => sites::look_up(me, registers.ip())?,
+    };
     match site.role {
         role::HOLD => {
             // SAFETY: the helper takes no pointers.
             unsafe { bpf_send_signal_thread(SIGSTOP) };
         }
-        role::RET => exit::at_instruction(maps::lookup(&maps::THREADS, &me), registers, site.slot),
+        role::RET => exit::at_instruction(state, registers, site.slot),
         _ => {
-            let state = match maps::lookup(&maps::THREADS, &me) {
-                Some(state) => Some(state),
-                None => {
-                    debug!(context, "new state for thread {}", me.value);
-                    thread::create(&me)
-                }
-            };
+            if state.is_none() {
+                debug!(context, "new state for thread {}", me.value);
+                state = thread::create(me);
+            }
             match state {
-                Some(state) => entry::enter(state, registers, &site)?,
+                Some(state) => entry::enter(state, registers, &site, may_sleep)?,
                 None => {
                     totals::count(counter::THREADS_FULL);
                     totals::count_call(site.slot);
@@ -71,9 +79,7 @@ fn hit(context: &ProbeContext) -> Option<()> {
 
 #[uretprobe]
 pub fn on_return(context: RetProbeContext) -> u32 {
-    let mut me = InProcess::default();
-    thread::identify(&mut me);
-    if let Some(state) = maps::lookup(&maps::THREADS, &me) {
+    if let Some(state) = thread::find(thread::identify()) {
         exit::at_trampoline(state, Registers::new(context.regs.cast()));
     }
     0

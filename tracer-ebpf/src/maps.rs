@@ -1,13 +1,14 @@
 //! The maps and settings, and safe ways into them.
 
 use aya_ebpf::Global;
-use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_NOEXIST};
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use npu_trace_common::{
     Counts, InProcess, MAX_NAMESPACES, MAX_PLANS, Namespace, Octave, Plan, Site, counter,
 };
 
+use crate::places::Owners;
 use crate::thread::Thread;
 
 /// Whether the tracer has a PID namespace of its own, where the kernel's ids mean nothing.
@@ -16,6 +17,10 @@ pub static IN_NAMESPACE: Global<u8> = Global::new(0);
 /// The fill level of the ring at which the reader is woken.
 #[unsafe(no_mangle)]
 pub static WAKE_BYTES: Global<u64> = Global::new(0);
+#[unsafe(no_mangle)]
+static OCTAVE_MASK: Global<u32> = Global::new(0);
+#[unsafe(no_mangle)]
+static THREAD_MASK: Global<u32> = Global::new(0);
 
 // The loader sets the sizes that are 1 here.
 #[map]
@@ -25,9 +30,13 @@ pub static SITES: HashMap<InProcess, Site> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static COUNTS: Array<Counts> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-pub static OCTAVES: HashMap<u32, Octave> = HashMap::with_max_entries(1, 0);
+pub static OCTAVES: Array<Octave> = Array::with_max_entries(1, 0);
 #[map]
-pub static THREADS: HashMap<InProcess, Thread> = HashMap::with_max_entries(1, 0);
+static OCTAVE_OWNERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static THREADS: Array<Thread> = Array::with_max_entries(1, 0);
+#[map]
+static THREAD_OWNERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static PLANS: Array<Plan> = Array::with_max_entries(MAX_PLANS, 0);
 #[map]
@@ -45,9 +54,29 @@ pub static NEXT_ENTRIES: LruHashMap<InProcess, u64> = LruHashMap::with_max_entri
 /// The stack pointer and time of returns that found no entry on their thread.
 #[map]
 pub static STRAY_RETURNS: Array<[u64; 2]> = Array::with_max_entries(1024, 0);
-/// A zeroed value to insert from, too large for the stack.
-#[map]
-static ZEROES: Array<Thread> = Array::with_max_entries(1, 0);
+
+macro_rules! owners {
+    ($($name:ident: $words:ident, $mask:ident;)*) => {$(
+        pub struct $name;
+
+        impl Owners for $name {
+            #[inline(always)]
+            fn words() -> &'static Array<u64> {
+                &$words
+            }
+
+            #[inline(always)]
+            fn mask() -> u32 {
+                $mask.load()
+            }
+        }
+    )*};
+}
+
+owners! {
+    OctaveOwners: OCTAVE_OWNERS, OCTAVE_MASK;
+    ThreadOwners: THREAD_OWNERS, THREAD_MASK;
+}
 
 #[inline(always)]
 pub fn lookup<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
@@ -60,16 +89,6 @@ pub fn lookup<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
 pub fn element<V>(map: &Array<V>, index: u32) -> Option<&'static mut V> {
     // SAFETY: as in `lookup`.
     map.get_ptr_mut(index).map(|value| unsafe { &mut *value })
-}
-
-/// Gives the value at `key`, zeroed unless another thread came first.
-#[inline(always)]
-pub fn insert_zeroed<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
-    const { assert!(size_of::<V>() <= size_of::<Thread>()) };
-    // SAFETY: the zeroes are large enough, and all our values are plain integers.
-    let zeroed = unsafe { &*ZEROES.get_ptr(0)?.cast::<V>() };
-    let _ = map.insert(key, zeroed, BPF_NOEXIST.into());
-    lookup(map, key)
 }
 
 /// Hides a value's origin from the compiler, so that a bounds check on it stays where the

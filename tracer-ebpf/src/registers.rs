@@ -25,6 +25,7 @@ mod layout {
 }
 
 pub const ARGUMENT_REGISTERS: usize = layout::ARGUMENTS.len();
+pub const PUSHED_WORDS: usize = layout::PUSHED as usize / 8;
 
 /// The kernel's `pt_regs`, as an array.
 #[derive(Clone, Copy)]

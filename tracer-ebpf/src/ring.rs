@@ -4,28 +4,55 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated::{bpf_probe_read_user, bpf_probe_read_user_str};
 use npu_trace_common::{Header, MAX_BLOB_BYTES, MAX_TEXT_BYTES, MAX_WORDS, RECORD_BYTES, tag};
 
+use crate::registers::ARGUMENT_REGISTERS;
 use crate::thread::{Event, Thread};
 use crate::{maps, totals};
 
 const QUIET: u64 = BPF_RB_NO_WAKEUP as u64;
-/// Only events that land this close to the wake level wake the reader; its timer does the rest.
-const WAKE_WINDOW: u64 = 1024;
+/// A thread looks at the ring's fill level at one exit in this many.
+const EXITS_PER_LOOK: u32 = 16;
+/// Only a look that finds it this close to the wake level wakes the reader; its timer does the rest.
+const WAKE_WINDOW: u64 = 8192;
 
-/// Sends the thread's event with that many of its words.
 #[inline(always)]
-pub fn send(thread: &Thread, words: usize, may_wake: bool) {
-    let words = maps::opaque(words).min(MAX_WORDS);
-    let length = core::mem::offset_of!(Event, words) + words * 8;
-    // SAFETY: `length` lies within the event, which holds only integers.
-    let bytes = unsafe { core::slice::from_raw_parts((&raw const thread.event).cast(), length) };
-    let wake = may_wake && {
+pub fn send_entry(thread: &Thread, words: usize) {
+    const SOME_ON_STACK: usize = 12;
+    if words <= ARGUMENT_REGISTERS {
+        send::<ARGUMENT_REGISTERS>(thread, words as u32, QUIET);
+    } else if words <= SOME_ON_STACK {
+        send::<SOME_ON_STACK>(thread, words as u32, QUIET);
+    } else {
+        send::<MAX_WORDS>(thread, words as u32, QUIET);
+    }
+}
+
+#[inline(always)]
+pub fn send_exit(thread: &mut Thread, words: u32) {
+    let wakes = thread.exits.is_multiple_of(EXITS_PER_LOOK) && {
         let filled = maps::EVENTS.query(BPF_RB_AVAIL_DATA.into());
         filled.wrapping_sub(maps::WAKE_BYTES.load()) < WAKE_WINDOW
     };
-    let flags = if wake { BPF_RB_FORCE_WAKEUP.into() } else { QUIET };
-    if maps::EVENTS.output::<[u8]>(bytes, flags).is_err() {
-        totals::count_loss(thread.event.header.slot);
+    thread.exits = thread.exits.wrapping_add(1);
+    send::<3>(thread, words, if wakes { BPF_RB_FORCE_WAKEUP.into() } else { QUIET });
+}
+
+/// Sends the thread's event with that many of its words. A reservation has a constant size, and
+/// is still cheaper than the kernel's own copy.
+#[inline(always)]
+fn send<const ROOM: usize>(thread: &Thread, words: u32, flags: u64) {
+    let Some(mut entry) = maps::EVENTS.reserve::<Event<ROOM>>(0) else {
+        return totals::count_loss(thread.event.header.slot);
+    };
+    let (from, to) = ((&raw const thread.event).cast::<u64>(), entry.as_mut_ptr());
+    // SAFETY: both are aligned and hold only integers, and the thread's event is no smaller.
+    // Volatile keeps the compiler from making a call of the loop.
+    unsafe {
+        for index in 0..size_of::<Event<ROOM>>() / 8 {
+            to.cast::<u64>().add(index).write_volatile(from.add(index).read());
+        }
+        (*to).header.length = words;
     }
+    entry.submit(flags);
 }
 
 #[repr(C)]
@@ -46,14 +73,14 @@ pub fn send_blob<const ROOM: usize>(
     let Some(mut entry) = maps::EVENTS.reserve::<Blob<ROOM>>(0) else {
         return totals::count_loss(header.slot);
     };
-    // SAFETY: the blob holds only integers, and the reader looks no further than `blob_bytes`.
+    // SAFETY: the blob holds only integers, and the reader looks no further than its length.
     let blob = unsafe { entry.assume_init_mut() };
     let Some(length) = fill(blob.bytes.as_mut_ptr()) else { return entry.discard(QUIET) };
     blob.header.tid = header.tid;
     blob.header.slot = header.slot;
     blob.header.tag = tag::BLOB;
     blob.header.blobs = index;
-    blob.header.blob_bytes = length as u32;
+    blob.header.length = length as u32;
     entry.submit(QUIET);
     header.blobs |= 1 << (index & 7);
 }

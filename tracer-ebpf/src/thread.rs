@@ -2,11 +2,14 @@
 
 use aya_ebpf::bindings::bpf_pidns_info;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_ns_current_pid_tgid};
+use npu_trace_common::places::thread_key;
 use npu_trace_common::{
     Header, InProcess, MAX_DEPTH, MAX_NAMESPACES, MAX_WORDS, RESIDENT_THREADS, counter, process_key,
 };
 
-use crate::{maps, totals};
+use crate::maps::ThreadOwners;
+use crate::sites::{KNOWN_SITES, KnownSite};
+use crate::{maps, places, totals};
 
 #[repr(C)]
 pub struct Frame {
@@ -25,11 +28,11 @@ pub struct Frame {
 
 /// An event being put together. Per-CPU space would not do, since uprobes can be preempted.
 #[repr(C)]
-pub struct Event {
+pub struct Event<const WORDS: usize = MAX_WORDS> {
     pub header: Header,
     /// The caller's address in an entry, and the time of the entry in an exit.
     pub first: u64,
-    pub words: [u64; MAX_WORDS],
+    pub words: [u64; WORDS],
 }
 
 #[repr(C)]
@@ -38,8 +41,11 @@ pub struct Thread {
     pub resident: u64,
     pub depth: u64,
     pub me: InProcess,
+    place: u32,
+    pub exits: u32,
     pub event: Event,
     pub frames: [Frame; MAX_DEPTH],
+    pub sites: [KnownSite; KNOWN_SITES],
 }
 
 impl Thread {
@@ -62,8 +68,15 @@ impl Thread {
 }
 
 /// Drops the frames below `sp`. Their calls were left by longjmp, an exception or a stack switch.
-#[inline(never)]
+#[inline(always)]
 pub fn drop_frames_below(thread: &mut Thread, sp: u64) {
+    if thread.top().is_some_and(|top| top.sp < sp) {
+        keep_frames_from(thread, sp);
+    }
+}
+
+#[inline(never)]
+fn keep_frames_from(thread: &mut Thread, sp: u64) {
     let depth = thread.depth;
     let mut kept = 0;
     while kept < MAX_DEPTH && (kept as u64) < depth && thread.frames[kept].sp >= sp {
@@ -72,14 +85,20 @@ pub fn drop_frames_below(thread: &mut Thread, sp: u64) {
     thread.depth = kept as u64;
 }
 
-/// Leaves `me` as it is for a thread outside all the namespaces that the tracer knows.
-#[inline(never)]
-pub fn identify(me: &mut InProcess) {
+/// All zeroes for a thread outside the namespaces that the tracer knows.
+#[inline(always)]
+pub fn identify() -> InProcess {
     if maps::IN_NAMESPACE.load() == 0 {
         let ids = bpf_get_current_pid_tgid();
-        *me = InProcess { process: ids >> 32, value: ids & 0xffff_ffff };
-        return;
+        return InProcess { process: ids >> 32, value: ids & 0xffff_ffff };
     }
+    let mut me = InProcess::default();
+    identify_in_namespace(&mut me);
+    me
+}
+
+#[inline(never)]
+fn identify_in_namespace(me: &mut InProcess) {
     for index in 0..MAX_NAMESPACES {
         let Some(namespace) = maps::element(&maps::NAMESPACES, index) else { return };
         if namespace.inode == 0 {
@@ -97,10 +116,18 @@ pub fn identify(me: &mut InProcess) {
 }
 
 #[inline(always)]
-pub fn create(me: &InProcess) -> Option<&'static mut Thread> {
-    let thread = maps::insert_zeroed(&maps::THREADS, me)?;
-    thread.me = *me;
+pub fn find(me: InProcess) -> Option<&'static mut Thread> {
+    maps::element(&maps::THREADS, places::find::<ThreadOwners>(thread_key(me)))
+}
+
+#[inline(always)]
+pub fn create(me: InProcess) -> Option<&'static mut Thread> {
+    let place = places::claim::<ThreadOwners>(thread_key(me));
+    let thread = maps::element(&maps::THREADS, place)?;
+    (thread.me, thread.place, thread.depth) = (me, place, 0);
     thread.event.header.tid = me.value as u32;
+    thread.sites.iter_mut().for_each(|site| site.address = 0);
+    thread.resident = 0;
     if *maps::element(&maps::COUNTERS, counter::RESIDENT_THREADS)? < RESIDENT_THREADS {
         thread.resident = 1;
         totals::count(counter::RESIDENT_THREADS);
@@ -111,6 +138,6 @@ pub fn create(me: &InProcess) -> Option<&'static mut Thread> {
 #[inline(always)]
 pub fn release_if_idle(thread: &Thread) {
     if thread.resident == 0 && thread.depth == 0 {
-        let _ = maps::THREADS.remove(thread.me);
+        places::release::<ThreadOwners>(thread.place, thread_key(thread.me));
     }
 }

@@ -2,13 +2,15 @@
 
 use core::arch::asm;
 
-use npu_trace_common::{BUCKETS_PER_OCTAVE, bucket_of, counter, octave_key};
+use npu_trace_common::places::octave_key;
+use npu_trace_common::{BUCKETS_PER_OCTAVE, bucket_of, chill_after, counter};
 
-use crate::maps;
+use crate::maps::OctaveOwners;
+use crate::{maps, places};
 
 // Written out, because the fetching form that a compiler may choose needs Linux 5.12.
 #[inline(always)]
-fn add(target: &mut u64, amount: u64) {
+pub fn add(target: &mut u64, amount: u64) {
     // SAFETY: `target` is a valid and aligned reference.
     unsafe { asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) target, in(reg) amount) };
 }
@@ -34,18 +36,34 @@ pub fn count_call(slot: u32) {
 }
 
 #[inline(always)]
+pub fn count_chill(slot: u32, pause_ns: u64) {
+    if chill_after(pause_ns) != 0 {
+        add_chill(slot, pause_ns);
+    }
+}
+
+#[inline(never)]
+fn add_chill(slot: u32, pause_ns: u64) {
+    if let Some(counts) = maps::element(&maps::COUNTS, slot) {
+        add(&mut counts.chill, chill_after(pause_ns));
+    }
+}
+
+#[inline(always)]
 pub fn count_loss(slot: u32) {
     if let Some(counts) = maps::element(&maps::COUNTS, slot) {
         add(&mut counts.lost_events, 1);
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn count_return(slot: u32, latency_ns: u64, failed: bool) {
     let bucket = bucket_of(latency_ns) as usize;
     let key = octave_key(slot, (bucket / BUCKETS_PER_OCTAVE) as u32);
-    let octave = maps::lookup(&maps::OCTAVES, &key);
-    let Some(octave) = octave.or_else(|| maps::insert_zeroed(&maps::OCTAVES, &key)) else {
+    let octave = maps::element(&maps::OCTAVES, places::find::<OctaveOwners>(key));
+    // Two threads may each claim a place for one key; the reader adds them up.
+    let claimed = || maps::element(&maps::OCTAVES, places::claim::<OctaveOwners>(key));
+    let Some(octave) = octave.or_else(claimed) else {
         return count(counter::OCTAVES_FULL);
     };
     // Two threads may race here; the reader keeps both extremes within their buckets.

@@ -42,6 +42,23 @@ impl Hit {
     pub fn words(&self) -> &[u64] {
         &self.words[..self.word_count.into()]
     }
+
+    /// Cheaper than a clone, since most words are unused.
+    pub fn copy_from(&mut self, other: &Self) {
+        let Self { slot, tid, time_ns, is_exit, depth, flags, first, word_count, words, blobs, stacks } = other;
+        (self.slot, self.tid, self.time_ns, self.is_exit) = (*slot, *tid, *time_ns, *is_exit);
+        (self.depth, self.flags, self.first, self.stacks) = (*depth, *flags, *first, *stacks);
+        self.set_words(&words[..usize::from(*word_count)], |word| word);
+        if self.blobs.iter().chain(blobs).any(Option::is_some) {
+            self.blobs.clone_from(blobs);
+        }
+    }
+
+    /// Takes as many as there is room for.
+    pub fn set_words<T: Copy>(&mut self, words: &[T], decode: impl Fn(T) -> u64) {
+        self.word_count = words.len().min(MAX_WORDS) as u8;
+        self.words.iter_mut().zip(words).for_each(|(place, word)| *place = decode(*word));
+    }
 }
 
 /// Tells processes apart within a trace, where a PID may be used again.
@@ -116,6 +133,16 @@ pub struct Meta {
     /// Faster calls are only in the totals.
     #[serde(default)]
     pub slower_than_ns: Option<u64>,
+    #[serde(default)]
+    pub probe_cost: Option<ProbeCost>,
+}
+
+/// The least that the probes add to a call on the traced host, measured on an empty function.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProbeCost {
+    pub added_ns: u64,
+    /// The part of that which lies between the two timestamps, and so in every latency.
+    pub in_latency_ns: u64,
 }
 
 impl Meta {

@@ -23,6 +23,7 @@
 
 mod analysis;
 mod attach;
+mod by_slot;
 mod bytes;
 mod catalog;
 mod cli;

@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "acl/acl.h"
 #include "ascend/hccl.h"
@@ -50,11 +51,18 @@ static void timed_sync(void) {
 
 static void stand(void *unused) { gate(); }
 
+// A constant is in memory only by chance, and a probe cannot read it otherwise. This one never is.
+static void join(long rank) {
+    enum { LARGEST_PAGE = 65536 };
+    static const _Alignas(LARGEST_PAGE) HcclRootInfo root = {"one job"};
+    OK(madvise((void *)&root, sizeof root, MADV_DONTNEED));
+    OK(HcclCommInitRootInfo(3, &root, rank, &communicator));
+}
+
 static void take(const char *step, long number) {
-    static const HcclRootInfo root = {"one job"};
     void *block;
     if (!strcmp(step, "gate")) gate();
-    else if (!strcmp(step, "join")) OK(HcclCommInitRootInfo(3, &root, number, &communicator));
+    else if (!strcmp(step, "join")) join(number);
     else if (!strcmp(step, "sleep")) standinSetSyncMicroseconds(number);
     else if (!strcmp(step, "oom")) OK(!aclrtMalloc(&block, 1ul << 50, 0));
     else if (!strcmp(step, "hot")) until_told(copy);

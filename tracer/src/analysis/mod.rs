@@ -29,6 +29,7 @@ use process::Process;
 use profiler::Clocks;
 use rustc_hash::FxHashMap;
 
+use crate::by_slot::BySlot;
 use crate::catalog::{Api, parse_row};
 use crate::event::{Consumer, Fact, Gap, GapKind, Hit, Meta, ProcessId};
 use crate::record::Record;
@@ -46,6 +47,11 @@ pub trait Sink {
 
     /// Records of calls, and a profiler's raw records, are costly and only made when wanted.
     fn wants_calls(&self) -> bool {
+        true
+    }
+
+    /// Without this, copies, fills, kernels and collectives may be only counted.
+    fn wants_work(&self) -> bool {
         true
     }
 
@@ -68,6 +74,10 @@ impl Sink for NoRecords {
     fn record(&mut self, _record: Record) {}
 
     fn wants_calls(&self) -> bool {
+        false
+    }
+
+    fn wants_work(&self) -> bool {
         false
     }
 }
@@ -95,7 +105,7 @@ pub struct Analysis<S> {
     pub sink: S,
     meta: Meta,
     last_ns: u64,
-    slots: FxHashMap<u32, Slot>,
+    slots: BySlot<Slot>,
     processes: BTreeMap<ProcessId, Process>,
     rows: FxHashMap<Arc<str>, Arc<Api>>,
     shared: Shared,
@@ -109,7 +119,7 @@ impl<S: Sink> Analysis<S> {
             sink,
             meta: Meta::default(),
             last_ns: 0,
-            slots: FxHashMap::default(),
+            slots: BySlot::default(),
             processes: BTreeMap::new(),
             rows: FxHashMap::default(),
             shared: Shared::default(),
@@ -135,7 +145,7 @@ impl<S: Sink> Analysis<S> {
     }
 
     pub fn slot(&self, slot: u32) -> Option<(ProcessId, &Arc<Api>)> {
-        let slot = self.slots.get(&slot)?;
+        let slot = self.slots.get(slot)?;
         Some((slot.process, &self.processes.get(&slot.process)?.apis[slot.tally].api))
     }
 
@@ -160,7 +170,7 @@ impl<S: Sink> Analysis<S> {
     fn define(&mut self, slot: u32, id: ProcessId, row: &Arc<str>) -> Result<()> {
         let Some(process) = self.processes.get_mut(&id) else { return Ok(()) };
         // Each chunk of a recording repeats the definitions that it needs.
-        let known = self.slots.get(&slot).filter(|known| known.process == id);
+        let known = self.slots.get(slot).filter(|known| known.process == id);
         if known.is_some_and(|known| process.apis[known.tally].api.row == *row) {
             return Ok(());
         }
@@ -178,7 +188,7 @@ impl<S: Sink> Analysis<S> {
     }
 
     fn exit(&mut self, id: ProcessId) {
-        self.slots.retain(|_, slot| slot.process != id);
+        self.slots.remove_if(|slot| slot.process == id);
         if let Some(process) = self.processes.get_mut(&id) {
             process.close(&mut self.shared, &mut self.sink);
             process.apis.retain(|tally| tally.totals.calls > 0);
@@ -229,7 +239,7 @@ impl<S: Sink> Consumer for Analysis<S> {
             }
             Fact::Api { slot, process, row } => self.define(*slot, *process, row)?,
             Fact::Totals(totals) => {
-                if let Some(slot) = self.slots.get(&totals.slot)
+                if let Some(slot) = self.slots.get(totals.slot)
                     && let Some(process) = self.processes.get_mut(&slot.process)
                 {
                     process.apis[slot.tally].totals = totals.clone();
@@ -265,7 +275,7 @@ impl<S: Sink> Consumer for Analysis<S> {
             Fact::Window(window) => {
                 if let Some(process) = self.processes.get_mut(&window.process) {
                     for calls in &window.calls {
-                        let slot = self.slots.get(&calls.slot);
+                        let slot = self.slots.get(calls.slot);
                         if let Some(slot) = slot.filter(|slot| slot.process == window.process) {
                             process.sampling.add(&process.apis[slot.tally].api, calls.missed);
                         }
@@ -294,7 +304,7 @@ impl<S: Sink> Consumer for Analysis<S> {
     }
 
     fn hit(&mut self, hit: &Hit) -> Result<()> {
-        if let Some(slot) = self.slots.get(&hit.slot)
+        if let Some(slot) = self.slots.get(hit.slot)
             && let Some(process) = self.processes.get_mut(&slot.process)
         {
             process.hit(slot.tally, hit, &mut self.shared, &mut self.sink);

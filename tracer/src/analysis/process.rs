@@ -71,18 +71,18 @@ impl Process {
         if self.apis[tally].api.kind == Kind::Report {
             return self.take_report(tally, hit, sink);
         }
-        while let Some(open) = self.open.take_abandoned(hit) {
-            self.end(Call { open: &open, exit: None }, shared, sink);
-        }
-        if !hit.is_exit {
-            return self.begin(tally, hit, shared, sink);
-        }
-        if let Some(open) = self.open.take_ended(hit) {
-            let call = Call { open: &open, exit: Some(hit) };
+        while let Some(open) = self.open.take_finished(hit) {
+            let call = Call { open: &open, exit: open.is_ended_by(hit).then_some(hit) };
             if let Some(error) = call.error() {
                 self.apis[tally].count_error(error);
             }
             self.end(call, shared, sink);
+            if call.exit.is_some() {
+                return self.open.recycle(open);
+            }
+        }
+        if !hit.is_exit {
+            self.begin(tally, hit, shared, sink);
         }
     }
 
@@ -196,7 +196,7 @@ impl Process {
                 let mut copies = Vec::new();
                 work::copies(call, &self.ledger, |copy| copies.push(copy));
                 for copy in copies {
-                    self.enqueue(call, Some(Activity::Copy(copy)), shared, sink);
+                    self.enqueue(call, &mut Some(Activity::Copy(copy)), shared, sink);
                 }
             }
             Kind::Copy => {
@@ -206,23 +206,23 @@ impl Process {
                     let to_host = copy.bytes.filter(|_| copy.direction == Direction::DeviceToHost);
                     self.callers.count_wait(call, to_host.unwrap_or(0));
                 }
-                self.enqueue(call, only, shared, sink);
+                self.enqueue(call, &mut only, shared, sink);
             }
             Kind::Memset => {
-                self.enqueue(call, Some(Activity::Memset(work::memset(call))), shared, sink)
+                self.enqueue(call, &mut Some(Activity::Memset(work::memset(call))), shared, sink)
             }
             Kind::Launch | Kind::Operator => {
                 let kernel = work::kernel(call, self.kernel_name(call));
-                self.enqueue(call, Some(Activity::Kernel(kernel)), shared, sink);
+                self.enqueue(call, &mut Some(Activity::Kernel(kernel)), shared, sink);
             }
             Kind::Collective => {
                 let collective = self.collectives.count(call);
                 shared.arrivals.observe(&collective, self.info.pid, call.start_ns());
-                self.enqueue(call, Some(Activity::Collective(collective)), shared, sink);
+                self.enqueue(call, &mut Some(Activity::Collective(collective)), shared, sink);
             }
             Kind::Replay => {
                 self.graphs.observe(call);
-                self.enqueue(call, None, shared, sink);
+                self.enqueue(call, &mut None, shared, sink);
             }
             Kind::Name => self.names.observe(call)?,
             Kind::Prepare => _ = self.prepared.insert(call.number(Role::Executor)?, call.open.id),
@@ -312,11 +312,15 @@ impl Process {
     fn enqueue(
         &mut self,
         call: Call,
-        work: Option<Activity>,
+        work: &mut Option<Activity>,
         shared: &Shared,
         sink: &mut dyn Sink,
     ) {
-        let record = work.map(|mut activity| {
+        let may_get_times = self.info.may_be_profiled || self.dispatches.copies.awaits(call.open.id);
+        if !may_get_times && !sink.wants_work() {
+            return work.iter_mut().for_each(|activity| self.work.add(activity, 1));
+        }
+        let record = work.take().map(|mut activity| {
             if let Some(execution) = activity.execution_mut() {
                 execution.device = self.devices.of(call).map(|device| device.index);
                 execution.stream = call.handle(Role::Stream);

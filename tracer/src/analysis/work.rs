@@ -87,6 +87,8 @@ pub struct Names {
     functions: Bounded<u64, Arc<str>, { 1 << 18 }>,
     shown: Bounded<u64, Arc<str>>,
     callers: Bounded<u64, Arc<str>>,
+    /// By handle and caller. Only a cache.
+    stand_in_names: Bounded<(Option<u64>, u64), Arc<str>>,
 }
 
 impl Names {
@@ -105,6 +107,7 @@ impl Names {
 
     pub fn name_caller(&mut self, address: u64, library: &str) {
         self.callers.insert(address, library.into());
+        self.stand_in_names = Bounded::default();
     }
 
     pub fn observe(&mut self, call: Call) -> Option<()> {
@@ -126,12 +129,18 @@ impl Names {
         self.callers.get(&call.caller())
     }
 
-    pub fn unnamed(&self, call: Call) -> Arc<str> {
+    pub fn unnamed(&mut self, call: Call) -> Arc<str> {
+        let key = (call.number(Role::Function), call.caller());
+        if let Some(name) = self.stand_in_names.get(&key) {
+            return name.clone();
+        }
         let handle = call.value(Role::Function);
-        match self.caller(call) {
+        let name: Arc<str> = match self.caller(call) {
             Some(library) => format!("{handle} (from {library})").into(),
             None => handle.to_string().into(),
-        }
+        };
+        self.stand_in_names.insert(key, name.clone());
+        name
     }
 
     pub fn evictions(&self) -> u64 {

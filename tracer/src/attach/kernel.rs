@@ -1,8 +1,9 @@
 //! The probe programs and their maps, loaded into the kernel.
 
+use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::MapData;
@@ -11,8 +12,9 @@ use npu_trace_common::stacks::PythonLayout;
 use npu_trace_common::{Counts, InProcess, Namespace, Octave, Plan, Site, counter};
 use rustc_hash::FxHashMap;
 
+use super::places::Places;
 use super::{StackPolicy, host};
-use crate::sys::bpf::{self, Map, Plain};
+use crate::sys::bpf::{self, Loading, Map, Plain};
 use crate::sys::{SharedMemory, cpu_count, page_size, process};
 
 #[cfg(target_arch = "x86_64")]
@@ -30,12 +32,12 @@ pub struct Kernel {
     pub ring_bytes: usize,
     pub slot_count: u32,
     pub events: Map<u32, u32>,
-    pub sites: Map<InProcess, Site>,
+    sites: Map<InProcess, Site>,
     pub plans: Map<u32, Plan>,
     pub namespaces: Map<u32, Namespace>,
-    pub octaves: Map<u32, Octave>,
+    pub octaves: Places<Octave>,
     /// The value is only the start of a thread's state: whether it is resident.
-    pub threads: Map<InProcess, u64>,
+    pub threads: Places<u64>,
     pub rank_counts: Map<InProcess, u32>,
     pub interpreters: Map<u64, PythonLayout>,
     counts: SharedMemory,
@@ -54,24 +56,30 @@ impl Kernel {
         let scale = if cpu_count() > 32 { 8 } else { 1 };
         let slot_count = 65536 * scale;
         let ring_bytes = ring_bytes.max(page_size()).next_power_of_two();
+        let (octave_count, thread_count) = (16384 * scale, 4096 * scale.min(2));
         let sizes = [
             ("EVENTS", ring_bytes as u32),
             ("SITES", slot_count),
             ("COUNTS", slot_count),
-            ("OCTAVES", 16384 * scale),
-            ("THREADS", 4096 * scale.min(2)),
+            ("OCTAVES", octave_count),
+            ("OCTAVE_OWNERS", octave_count),
+            ("THREADS", thread_count),
+            ("THREAD_OWNERS", thread_count),
         ];
-        let mut object = Object::parse(OBJECT)?;
+        let mut object = Object::parse(&std::env::var("OBJ").map_or(OBJECT.to_vec(), |it| std::fs::read(it).unwrap()))?; // TEMP
         let wake_bytes = (ring_bytes as u64 / 4).to_ne_bytes();
         let flags = [[host::is_in_pid_namespace().into()], [if with_log { u8::MAX } else { 0 }]];
         let with_native = [stacks.native.is_some().into()];
         let slow_ns = stacks.slower_than_ns.unwrap_or(0).to_ne_bytes();
+        let masks = [octave_count, thread_count].map(|count| (count - 1).to_ne_bytes());
         let globals = [
             ("IN_NAMESPACE", &flags[0][..]),
             (aya_log::LEVEL, &flags[1]),
             ("WAKE_BYTES", &wake_bytes),
             ("WITH_NATIVE_STACKS", &with_native),
             ("SLOW_NS", &slow_ns),
+            ("OCTAVE_MASK", &masks[0]),
+            ("THREAD_MASK", &masks[1]),
         ];
         object.patch_map_data(
             globals.into_iter().map(|(name, bytes)| (name, (bytes, true))).collect(),
@@ -113,6 +121,8 @@ impl Kernel {
         };
         let counts = shared("COUNTS", slot_count as usize * size_of::<Counts>())?;
         let counters = shared("COUNTERS", counter::COUNT as usize * 8)?;
+        let octave_owners = shared("OCTAVE_OWNERS", octave_count as usize * 8)?;
+        let thread_owners = shared("THREAD_OWNERS", thread_count as usize * 8)?;
         let (events, _) = maps.remove("EVENTS").context("no ring")?;
         Ok(Self {
             object,
@@ -122,8 +132,8 @@ impl Kernel {
             sites: typed(&mut maps, "SITES"),
             plans: typed(&mut maps, "PLANS"),
             namespaces: typed(&mut maps, "NAMESPACES"),
-            octaves: typed(&mut maps, "OCTAVES"),
-            threads: typed(&mut maps, "THREADS"),
+            octaves: Places { owners: octave_owners, count: octave_count, values: typed(&mut maps, "OCTAVES") },
+            threads: Places { owners: thread_owners, count: thread_count, values: typed(&mut maps, "THREADS") },
             rank_counts: typed(&mut maps, "RANK_COUNTS"),
             interpreters: typed(&mut maps, "INTERPRETERS"),
             counts,
@@ -132,35 +142,59 @@ impl Kernel {
         })
     }
 
-    fn program(&self, name: &str, for_multi: bool) -> Result<OwnedFd> {
-        let program = &self.object.programs[name];
+    fn load_program(&self, name: &str, loading: Loading, log: &mut [u8]) -> io::Result<OwnedFd> {
+        let is_floor = std::env::var_os("NPU_TRACE_EMPTY_PROBES").is_some();
+        let program = &self.object.programs[if is_floor { "empty" } else { name }];
         let code = &self.object.functions[&program.function_key()].instructions;
-        let load = |log: &mut [u8]| bpf::load_program(name, code, &program.license, for_multi, log);
-        load(&mut []).map_err(|error| {
+        bpf::load_program(name, code, &program.license, loading, log)
+    }
+
+    fn program(&self, name: &str, loading: Loading) -> Result<OwnedFd> {
+        self.load_program(name, loading, &mut []).map_err(|error| {
             let mut log = vec![0; 16 << 20];
-            let _ = load(&mut log);
+            let _ = self.load_program(name, loading, &mut log);
             let log = String::from_utf8_lossy(&log);
-            let reason = log.trim_end_matches('\0').lines().rev().nth(1).unwrap_or_default();
+            let is_figure = |line: &&str| ["processed ", "verification time", "stack depth"].iter().any(|it| line.starts_with(it));
+            let mut lines = log.trim_end_matches('\0').lines().rev().skip_while(is_figure);
+            let reason = lines.next().unwrap_or_default();
             anyhow!("the kernel refused the probe program: {error} {reason}; please report this with the output of `npu-trace doctor`")
         })
     }
 
     pub fn programs(&self, for_multi: bool) -> Result<Programs> {
-        let is_floor = std::env::var_os("NPU_TRACE_EMPTY_PROBES").is_some();
-        let load = |name| self.program(if is_floor { "empty" } else { name }, for_multi);
-        Ok(Programs { on_hit: load("on_hit")?, on_return: load("on_return")? })
+        let load = |name, sleepable_name| {
+            if !for_multi {
+                return self.program(name, Loading::PerfEvent);
+            }
+            let sleepable = self.load_program(sleepable_name, Loading::SleepableMulti, &mut []);
+            sleepable.or_else(|_| self.program(name, Loading::Multi))
+        };
+        Ok(Programs { on_hit: load("on_hit", "on_hit_sleepable")?, on_return: load("on_return", "on_return")? })
     }
 
     /// Early kernels with uprobe_multi take its PID for one thread. The fix also began to refuse
     /// a negative PID, which can be tried without probing anything.
     pub fn has_uprobe_multi(&self) -> bool {
-        let Ok(program) = self.program("empty", true) else { return false };
+        let Ok(program) = self.program("empty", Loading::Multi) else { return false };
         let error = |pid| {
             bpf::link_uprobe_multi(program.as_fd(), c"/", &[0], pid, false).err()?.raw_os_error()
         };
         !host::is_withheld("uprobe_multi")
             && error(0) == Some(libc::EBADF)
             && error(u32::MAX) == Some(libc::EINVAL)
+    }
+
+    pub fn set_site(&self, place: InProcess, site: Site) -> io::Result<()> {
+        self.sites.insert(place, site).inspect(|()| self.outdate_copies_of_sites())
+    }
+
+    pub fn remove_site(&self, place: InProcess) {
+        self.sites.remove(place);
+        self.outdate_copies_of_sites();
+    }
+
+    fn outdate_copies_of_sites(&self) {
+        self.counter(counter::SITES_VERSION).fetch_add(1, Ordering::SeqCst);
     }
 
     pub fn counter(&self, index: u32) -> &AtomicU64 {
@@ -177,6 +211,10 @@ impl Kernel {
 
     pub fn lost_events(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, lost_events))
+    }
+
+    pub fn chill(&self, slot: u32) -> &AtomicU64 {
+        self.count(slot, offset_of!(Counts, chill))
     }
 
     pub fn enabled_ns(&self, slot: u32) -> &AtomicU64 {

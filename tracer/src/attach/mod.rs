@@ -6,6 +6,7 @@ pub mod host;
 mod kernel;
 mod link;
 mod outbox;
+mod places;
 mod policy;
 mod probed_file;
 mod python;
@@ -19,8 +20,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use budget::Governor;
 pub use budget::gate::Sample;
+pub use budget::{Governor, Meter};
 use closer::Closer;
 pub use kernel::Kernel;
 pub use link::Linker;

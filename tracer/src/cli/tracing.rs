@@ -50,6 +50,7 @@ impl Tracing {
             ring_bytes: self.ring_size,
             with_children: !self.no_children,
             budget: self.budget,
+            measures_cost: true,
         })
     }
 
@@ -77,6 +78,10 @@ impl Sink for Printer {
     }
 
     fn wants_calls(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn wants_work(&self) -> bool {
         self.0.is_some()
     }
 }

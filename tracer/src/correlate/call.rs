@@ -42,6 +42,15 @@ impl Open {
         }
     }
 
+    /// Becomes another call, in place.
+    pub(super) fn start_over(&mut self, api: &Arc<Api>, entry: &Hit) {
+        if !Arc::ptr_eq(&self.api, api) {
+            self.api = api.clone();
+        }
+        self.entry.copy_from(entry);
+        (self.captured, self.inner_name, self.prepared_by) = (false, None, None);
+    }
+
     pub fn is_ended_by(&self, hit: &Hit) -> bool {
         hit.is_exit && hit.slot == self.entry.slot && hit.first == self.entry.time_ns
     }
@@ -117,26 +126,31 @@ impl<'a> Call<'a> {
         self.open.entry.blobs[index].as_ref()?.get(offset..)
     }
 
+    #[inline]
     fn number_of(self, argument: &Argument) -> Option<u64> {
-        let width = width(argument.value_type);
-        let raw = match (argument.source, argument.value_type) {
-            (Source::Words { first, count }, Type::Id) => {
-                return Some(digest(
-                    self.words(first, count)?.iter().flat_map(|w| w.to_le_bytes()),
-                ));
+        match argument.source {
+            // The upper half of a register that holds a narrow argument is unspecified.
+            Source::Words { first, .. } if !matches!(argument.value_type, Type::Id) => {
+                Some(self.words(first, 1)?[0] & mask(argument.value_type))
+            }
+            _ => self.indirect_number_of(argument),
+        }
+    }
+
+    fn indirect_number_of(self, argument: &Argument) -> Option<u64> {
+        match (argument.source, argument.value_type) {
+            (Source::Words { first, count }, _) => {
+                Some(digest(self.words(first, count)?.iter().flat_map(|word| word.to_le_bytes())))
             }
             (Source::Blob { .. }, Type::Id | Type::Text) => {
-                return Some(digest(self.bytes_of(argument)?.iter().copied()));
+                Some(digest(self.bytes_of(argument)?.iter().copied()))
             }
-            (Source::Blob { .. }, _) => return little_endian(self.bytes_of(argument)?, 0, width),
-            (Source::Words { first, .. }, _) => self.words(first, 1)?[0],
-            (Source::Output(index), _) => {
+            (Source::Blob { .. }, plain) => little_endian(self.bytes_of(argument)?, 0, width(plain)),
+            (Source::Output(index), plain) => {
                 let exit = self.exit.filter(|exit| exit.flags & flag::OUTPUT[index] != 0)?;
-                *exit.words().get(1 + index)?
+                Some(exit.words().get(1 + index)? & mask(plain))
             }
-        };
-        // The upper half of a register that holds a narrow argument is unspecified.
-        Some(raw & (u64::MAX >> (64 - 8 * width)))
+        }
     }
 
     fn dim3_of(self, argument: &Argument) -> Option<[u32; 3]> {
@@ -150,6 +164,7 @@ impl<'a> Call<'a> {
     }
 
     /// An integer or a handle; for a string or an id, its digest.
+    #[inline]
     pub fn number(self, role: Role) -> Option<u64> {
         self.number_of(self.api().argument(role)?)
     }
@@ -234,6 +249,10 @@ fn width(value_type: Type) -> usize {
         Type::I32 | Type::U32 | Type::F32 | Type::Enum(_) => 4,
         _ => 8,
     }
+}
+
+fn mask(value_type: Type) -> u64 {
+    u64::MAX >> (64 - 8 * width(value_type))
 }
 
 fn dim3(bytes: &[u8]) -> Option<[u32; 3]> {

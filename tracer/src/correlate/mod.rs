@@ -16,20 +16,17 @@ const IDLE_THREADS: usize = 4096;
 /// The open calls of one process, outermost first on each thread.
 #[derive(Default)]
 pub struct OpenCalls {
-    threads: FxHashMap<u32, Vec<Open>>,
+    threads: FxHashMap<u32, Vec<Box<Open>>>,
+    /// Calls are large, so they are boxed, and a box is used again.
+    spare: Option<Box<Open>>,
 }
 
 impl OpenCalls {
-    /// Takes one call that cannot be open any more now that `hit` has come: its exit was lost,
-    /// or it was left without returning.
-    pub fn take_abandoned(&mut self, hit: &Hit) -> Option<Open> {
-        self.threads
-            .get_mut(&hit.tid)?
-            .pop_if(|open| open.entry.depth >= hit.depth && !open.is_ended_by(hit))
-    }
-
-    pub fn take_ended(&mut self, exit: &Hit) -> Option<Open> {
-        self.threads.get_mut(&exit.tid)?.pop_if(|open| open.is_ended_by(exit))
+    /// Takes one call that cannot be open any more now that `hit` has come. Unless that is its
+    /// exit, the exit was lost, or the call was left without returning.
+    pub fn take_finished(&mut self, hit: &Hit) -> Option<Box<Open>> {
+        let is_over = |open: &mut Box<Open>| open.entry.depth >= hit.depth || open.is_ended_by(hit);
+        self.threads.get_mut(&hit.tid)?.pop_if(is_over)
     }
 
     pub fn begin(&mut self, api: &Arc<Api>, entry: &Hit, id: u64) -> &mut Open {
@@ -37,38 +34,38 @@ impl OpenCalls {
             self.threads.retain(|_, calls| !calls.is_empty());
         }
         let calls = self.threads.entry(entry.tid).or_default();
-        calls.push_mut(Open {
-            api: api.clone(),
-            entry: entry.clone(),
-            id,
-            parent_id: calls.last().map(|parent| parent.id),
-            covered: calls.iter().any(|outer| {
-                outer.api.kind.covers(api.kind) || api.under.as_deref() == Some(&outer.api.domain)
-            }),
-            captured: false,
-            inner_name: None,
-            prepared_by: None,
-        })
+        let mut open = self.spare.take().unwrap_or_else(|| Open::alone(api, Hit::default()).into());
+        open.start_over(api, entry);
+        (open.id, open.parent_id) = (id, calls.last().map(|parent| parent.id));
+        open.covered = calls.iter().any(|outer| {
+            outer.api.kind.covers(api.kind) || api.under.as_deref() == Some(&outer.api.domain)
+        });
+        calls.push_mut(open)
+    }
+
+    pub fn recycle(&mut self, open: Box<Open>) {
+        self.spare = Some(open);
     }
 
     pub fn take_if(&mut self, is_due: impl Fn(&Open) -> bool) -> Vec<Open> {
         self.threads
             .values_mut()
             .flat_map(|calls| calls.extract_if(.., |open| is_due(open)))
+            .map(|open| *open)
             .collect()
     }
 
-    pub fn on_thread(&mut self, tid: u32) -> &mut [Open] {
+    pub fn on_thread(&mut self, tid: u32) -> &mut [Box<Open>] {
         self.threads.get_mut(&tid).map_or(&mut [], Vec::as_mut_slice)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Open> {
-        self.threads.values().flatten()
+        self.threads.values().flatten().map(Box::as_ref)
     }
 
     /// Newest first, so that children come before their parents.
     pub fn take_all(&mut self) -> Vec<Open> {
-        let mut calls: Vec<_> = std::mem::take(&mut self.threads).into_values().flatten().collect();
+        let mut calls: Vec<_> = std::mem::take(&mut self.threads).into_values().flatten().map(|open| *open).collect();
         calls.sort_by_key(|open| std::cmp::Reverse(open.id));
         calls
     }

@@ -28,6 +28,7 @@ pub struct Mapping {
     pub end: u64,
     pub offset: u64,
     pub executable: bool,
+    pub writable: bool,
     pub file: FileKey,
     pub path: PathBuf,
 }
@@ -52,6 +53,7 @@ impl Mapping {
             end: hex(end)?,
             offset,
             executable: permissions.contains('x'),
+            writable: permissions.contains('w'),
             file: FileKey { device: hex(major)? << 32 | hex(minor)?, inode },
             path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
         })

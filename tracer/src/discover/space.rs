@@ -71,9 +71,20 @@ impl AddressSpace {
 
     /// The file at an address, and the offset in it.
     pub fn locate(&self, address: u64) -> Option<(&MappedFile, u64)> {
-        let mapping = self.mappings.get(self.mappings.partition_point(|it| it.end <= address))?;
-        let offset = address.checked_sub(mapping.start)? + mapping.offset;
-        Some((self.files.get(&mapping.file)?, offset))
+        let mapping = self.mapping_at(address)?;
+        Some((self.files.get(&mapping.file)?, address - mapping.start + mapping.offset))
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<&Mapping> {
+        let mapping = self.mappings.get(self.mappings.partition_point(|it| it.end <= address));
+        mapping.filter(|mapping| mapping.start <= address)
+    }
+
+    /// A constant that a probe could not read, because its page had never been touched.
+    pub fn constant_at(&self, address: u64, length: usize) -> Option<Vec<u8>> {
+        self.mapping_at(address).filter(|it| !it.writable && length as u64 <= it.end - address)?;
+        let ((file, offset), mut bytes) = (self.locate(address)?, vec![0; length]);
+        file.handle.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
     }
 
     /// A string that a probe could not read, because its page had never been touched.

@@ -10,7 +10,7 @@ use crate::catalog::{Api, Kind, Role, Source};
 use crate::discover::{AddressSpace, SymbolIndex};
 use crate::event::{Fact, Hit, ProcessId};
 use crate::vendor::profilers::Profiler;
-use npu_trace_common::{flag, read};
+use npu_trace_common::{MAX_BLOB_BYTES, Read, flag, read};
 
 /// These are caches: what they forget is looked up again.
 const MAX_CACHED: usize = 65536;
@@ -31,7 +31,7 @@ impl Annotator {
         api.plan.wants_caller != 0
             || api.host_stub
             || matches!(api.kind, Kind::Doorbell | Kind::Code | Kind::Report)
-            || api.plan.reads.iter().any(|it| it.kind == read::TEXT)
+            || api.plan.reads[0].kind != read::NONE
     }
 
     pub fn set_space(&mut self, space: Arc<AddressSpace>) {
@@ -42,7 +42,7 @@ impl Annotator {
         self.space = space;
     }
 
-    /// Fills in the hit's missing strings, and gives the facts that must come before it.
+    /// Fills in the hit's missing strings and constants, and gives the facts that must come before it.
     pub fn annotate(&mut self, process: ProcessId, api: &Api, hit: &mut Hit) -> [Option<Fact>; 2] {
         if hit.is_exit {
             if api.kind == Kind::Records {
@@ -51,9 +51,8 @@ impl Annotator {
             return [None, None];
         }
         for (index, wanted) in api.plan.reads.iter().enumerate() {
-            if wanted.kind == read::TEXT && hit.blobs[index].is_none() {
-                let address = hit.words().get(usize::from(wanted.pointer_word));
-                hit.blobs[index] = address.and_then(|&address| self.text_at(address));
+            if wanted.kind != read::NONE && hit.blobs[index].is_none() {
+                hit.blobs[index] = self.read_again(wanted, hit.words());
             }
         }
         if let Some(upper) = &api.under {
@@ -69,6 +68,19 @@ impl Annotator {
     /// The facts about the kernels that a hit dispatches.
     pub fn name_dispatches(&mut self, process: ProcessId, api: &Api, hit: &Hit) -> Vec<Fact> {
         self.gpu_kernels.explain(process, &self.space, api, hit)
+    }
+
+    /// A probe cannot read a page that is not in memory.
+    fn read_again(&self, wanted: &Read, words: &[u64]) -> Option<Arc<[u8]>> {
+        let address = *words.get(usize::from(wanted.pointer_word))?;
+        let elements = match wanted.kind {
+            read::TEXT => return self.text_at(address),
+            read::FIXED => 1,
+            read::ARRAY => *words.get(usize::from(wanted.length_word))? as u32 as usize,
+            _ => return None,
+        };
+        let length = Some(elements * wanted.bytes as usize).filter(|&it| it <= MAX_BLOB_BYTES)?;
+        Some(self.space.constant_at(address, length)?.into())
     }
 
     fn text_at(&self, address: u64) -> Option<Arc<[u8]>> {

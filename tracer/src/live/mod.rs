@@ -17,15 +17,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use aya_log::EbpfLogger;
 use follower::Follower;
 use reader::Reader;
 
-use crate::attach::{Attacher, Governor, Kernel, Message, Policy, mailbox};
+use crate::attach::{Attacher, Governor, Kernel, Message, Meter, Policy, mailbox};
 use crate::catalog::{Arch, Kind};
 use crate::discover::{AddressSpace, Files, Scope, Task, descendants};
-use crate::event::{Consumer, Fact, Meta};
+use crate::event::{Consumer, Fact, Meta, ProbeCost};
 use crate::sys::{clock, process};
 
 const RING_BYTES: usize = 16 << 20;
@@ -39,6 +39,8 @@ pub struct Options {
     pub with_children: bool,
     /// The share of wall time that probes may add to each process's threads.
     pub budget: Option<f64>,
+    /// Find out what the probes cost, by probing a function of this program.
+    pub measures_cost: bool,
 }
 
 pub struct Session {
@@ -49,6 +51,8 @@ pub struct Session {
     /// With the pipe that stops it.
     follower: Option<(JoinHandle<()>, PipeWriter)>,
     governor: Option<Governor>,
+    /// Closed only once the targets are probed, since a closing holds up new links.
+    spent_meter: Option<Meter>,
 }
 
 impl Session {
@@ -65,8 +69,20 @@ impl Session {
         let with_log = log::log_enabled!(log::Level::Debug);
         let kernel = Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks)?);
         let (outbox, inbox) = mailbox();
-        let attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
-        let context = &attacher.context;
+        let mut attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
+        let context = &mut attacher.context;
+        context.budget = options.budget;
+        let mut reader = Reader::new(kernel, inbox, context.tables.freed_slots.clone())?;
+        reader.slow_filter = slower_than_ns.map(slow::SlowFilter::new);
+        let meter = match options.budget {
+            Some(_) => Some(Meter::new(context).map_err(|error| {
+                anyhow!("cannot measure what a probe costs: {error:#}; see `npu-trace doctor`")
+            })?),
+            None => options.measures_cost.then(|| Meter::new(context).ok()).flatten(),
+        };
+        let probe_cost = meter.as_ref().and_then(|meter| {
+            Some(ProbeCost { added_ns: meter.least_ns(), in_latency_ns: reader.take_shortest_call_ns()? })
+        });
         let (host, kernel_release) = process::uname();
         let meta = Meta {
             host,
@@ -77,12 +93,11 @@ impl Session {
             start_ns: clock::now_ns(),
             attach: context.linker.method().to_owned(),
             slower_than_ns,
+            probe_cost,
         };
         outbox.send(Message::Fact(Fact::Meta(meta)));
         outbox.send(Message::Fact(Fact::Clock(first_sample)));
         let program_id = context.linker.program_id().filter(|_| with_log);
-        let mut reader = Reader::new(kernel, inbox, context.tables.freed_slots.clone())?;
-        reader.slow_filter = slower_than_ns.map(slow::SlowFilter::new);
         let mut session = Self {
             with_children: options.with_children,
             reader,
@@ -90,10 +105,11 @@ impl Session {
             attacher: Arc::new(Mutex::new(attacher)),
             follower: None,
             governor: None,
+            spent_meter: meter,
         };
-        session.attacher().context.budget = options.budget;
-        session.governor =
-            options.budget.map(|_| Governor::start(&session.attacher)).transpose()?;
+        if let Some(meter) = session.spent_meter.take_if(|_| options.budget.is_some()) {
+            session.governor = Some(Governor::start(&session.attacher, meter)?);
+        }
         Ok(session)
     }
 
@@ -114,7 +130,14 @@ impl Session {
         self.follower.as_ref().is_some_and(|(thread, _)| thread.is_finished())
     }
 
+    fn close_spent_meter(&mut self) {
+        if let Some(meter) = self.spent_meter.take() {
+            meter.close(&self.attacher().context);
+        }
+    }
+
     fn stop_probing(&mut self) {
+        self.close_spent_meter();
         if let Some((thread, mut stop)) = self.follower.take() {
             let _ = stop.write_all(&[0]);
             let _ = thread.join();
@@ -125,6 +148,7 @@ impl Session {
     /// Waits up to `timeout` for a batch, and passes it on.
     pub fn pump(&mut self, timeout: Duration, consumer: &mut impl Consumer) -> Result<()> {
         self.reader.wait(timeout);
+        self.close_spent_meter();
         self.probe_log.iter_mut().for_each(EbpfLogger::flush);
         self.reader.read(consumer)
     }

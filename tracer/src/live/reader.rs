@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
+use npu_trace_common::places::thread_of;
 use npu_trace_common::{RESIDENT_THREADS, counter};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,7 @@ use super::stacks::StackNamer;
 use super::totals::Collector;
 use super::windows::Windows;
 use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
+use crate::by_slot::BySlot;
 use crate::catalog::Api;
 use crate::discover::Task;
 use crate::event::{Consumer, Fact, GapKind, Hit, ProcessId};
@@ -51,7 +53,7 @@ pub struct Reader {
     wakeups: Epoll,
     inbox: Inbox,
     freed_slots: FreedSlots,
-    slots: FxHashMap<u32, Slot>,
+    slots: BySlot<Slot>,
     annotators: FxHashMap<ProcessId, Annotator>,
     collector: Collector,
     windows: Windows,
@@ -74,7 +76,7 @@ impl Reader {
             kernel,
             inbox,
             freed_slots,
-            slots: FxHashMap::default(),
+            slots: BySlot::default(),
             annotators: FxHashMap::default(),
             collector: Collector::default(),
             windows: Windows::default(),
@@ -94,6 +96,15 @@ impl Reader {
         }
     }
 
+    /// Empties the ring before any target is probed, and gives the shortest call in it.
+    pub fn take_shortest_call_ns(&mut self) -> Option<u64> {
+        let (end, mut hit, mut latencies) = (self.ring.end(), Hit::default(), Vec::new());
+        while self.ring.next(end, &mut hit) {
+            latencies.extend(hit.is_exit.then(|| hit.time_ns - hit.first));
+        }
+        latencies.into_iter().min()
+    }
+
     /// Passes on what has come so far.
     pub fn read(&mut self, consumer: &mut impl Consumer) -> Result<()> {
         self.take_news(consumer)?;
@@ -102,8 +113,10 @@ impl Reader {
             if self.inbox.has_news() {
                 self.take_news(consumer)?;
             }
-            self.pass_windows(hit.time_ns, consumer)?;
-            let Some(slot) = self.slots.get(&hit.slot) else { continue };
+            if self.windows.are_waiting() {
+                self.pass_windows(hit.time_ns, consumer)?;
+            }
+            let Some(slot) = self.slots.get(hit.slot) else { continue };
             self.windows.note(slot.process, &hit);
             if slot.is_annotated
                 && let Some(annotator) = self.annotators.get_mut(&slot.process)
@@ -182,8 +195,7 @@ impl Reader {
         if ended.is_empty() {
             return Ok(());
         }
-        let slots = self.slots.extract_if(|_, slot| ended.contains(&slot.process));
-        let slots: Vec<_> = slots.map(|(slot, _)| slot).collect();
+        let slots = self.slots.remove_if(|slot| ended.contains(&slot.process));
         if let Some(filter) = &mut self.slow_filter {
             filter.end(|slot| slots.contains(&slot), consumer)?;
         }
@@ -204,7 +216,7 @@ impl Reader {
 
     fn tick(&mut self, consumer: &mut impl Consumer, only_changed: bool) -> Result<()> {
         self.last_tick_ns = clock::now_ns();
-        for totals in self.collector.collect(&self.kernel, self.slots.keys().copied(), only_changed)
+        for totals in self.collector.collect(&self.kernel, self.slots.slots(), only_changed)
         {
             consumer.fact(&Fact::Totals(totals))?;
         }
@@ -235,12 +247,15 @@ impl Reader {
             true => !Task(process as u32).path(format!("task/{tid}")).exists(),
             false => keys.contains(&process),
         };
-        kernel.threads.for_each(|key, is_resident| {
-            if is_gone(key.process, key.value) {
-                kernel.threads.remove(key);
-                resident.fetch_sub(is_resident, Relaxed);
+        for (place, key) in kernel.threads.taken() {
+            let thread = thread_of(key);
+            if is_gone(thread.process, thread.value) {
+                let is_resident = kernel.threads.values.get(place).unwrap_or(0);
+                if kernel.threads.release(place, key) {
+                    resident.fetch_sub(is_resident, Relaxed);
+                }
             }
-        });
+        }
         kernel.rank_counts.for_each(|key, _| {
             if keys.contains(&key.process) {
                 kernel.rank_counts.remove(key);

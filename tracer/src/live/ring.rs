@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use npu_trace_common::stacks::CODE;
-use npu_trace_common::{Header, MAX_BLOBS, MAX_WORDS, tag};
+use npu_trace_common::{Header, MAX_BLOBS, tag};
 use rustc_hash::FxHashMap;
 
 use super::stacks::Captured;
@@ -92,7 +92,7 @@ fn decode(event: &[u8], blobs: &mut Blobs, stacks: &mut Captured, hit: &mut Hit)
         if blobs.len() > 4096 {
             blobs.clear();
         }
-        let bytes = body.get(..header.blob_bytes as usize)?;
+        let bytes = body.get(..header.length as usize)?;
         *blobs.entry(owner).or_default().get_mut(usize::from(header.blobs))? = Some(bytes.into());
         return None;
     }
@@ -100,11 +100,9 @@ fn decode(event: &[u8], blobs: &mut Blobs, stacks: &mut Captured, hit: &mut Hit)
     (hit.slot, hit.tid, hit.time_ns) = (header.slot, header.tid, header.time_ns);
     (hit.is_exit, hit.depth, hit.flags) = (header.tag == tag::EXIT, header.depth, header.flags);
     hit.first = u64::from_ne_bytes(*first);
-    hit.word_count = words.len().min(MAX_WORDS) as u8;
-    for (place, word) in hit.words.iter_mut().zip(words) {
-        *place = u64::from_ne_bytes(*word);
-    }
-    (hit.blobs, hit.stacks, stacks.python, stacks.native) = Default::default();
+    hit.set_words(words.get(..header.length as usize)?, u64::from_ne_bytes);
+    (hit.stacks, stacks.python, stacks.native) = Default::default();
+    hit.blobs.iter_mut().for_each(|blob| *blob = None);
     if header.blobs != 0 {
         let places = hit.blobs.iter_mut().chain([&mut stacks.python, &mut stacks.native]);
         for (index, (place, blob)) in

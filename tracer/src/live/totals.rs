@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use npu_trace_common::{BUCKETS_PER_OCTAVE, Octave, octave_key};
-use rustc_hash::FxHashMap;
+use npu_trace_common::places::{octave_key, octave_of};
+use npu_trace_common::{BUCKETS_PER_OCTAVE, Octave};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::attach::Kernel;
 use crate::event::Totals;
 
 #[derive(Default)]
 struct Slot {
-    /// Each as the kernel last had it, and its buckets without their wrapping.
-    octaves: BTreeMap<u32, (Octave, [u64; BUCKETS_PER_OCTAVE])>,
+    /// By octave and place: each as the kernel last had it, and its buckets without their wrapping.
+    octaves: BTreeMap<(u32, u32), (Octave, [u64; BUCKETS_PER_OCTAVE])>,
     reported: Totals,
 }
 
@@ -37,16 +38,10 @@ impl Collector {
                 returns != kernel.calls(*slot).load(Relaxed)
             })
         };
-        // The returns are read before the calls, so that they are never more.
-        if called.iter().any(may_have_changed) {
-            kernel.octaves.for_each(|key, now| {
-                let slot = self.slots.entry(key >> 6).or_default();
-                let (before, buckets) = slot.octaves.entry(key & 63).or_default();
-                for (index, bucket) in buckets.iter_mut().enumerate() {
-                    *bucket += u64::from(now.buckets[index].wrapping_sub(before.buckets[index]));
-                }
-                *before = now;
-            });
+        let changed: FxHashSet<_> = called.iter().copied().filter(may_have_changed).collect();
+        if !changed.is_empty() {
+            // The returns are read before the calls, so that they are never more.
+            self.read_octaves(kernel, &changed);
         }
         let report = |slot| {
             let known = self.slots.entry(slot).or_default();
@@ -58,13 +53,31 @@ impl Collector {
         called.into_iter().filter_map(report).collect()
     }
 
+    fn read_octaves(&mut self, kernel: &Kernel, slots: &FxHashSet<u32>) {
+        for (place, key) in kernel.octaves.taken() {
+            let (slot, octave) = octave_of(key);
+            if slots.contains(&slot)
+                && let Ok(now) = kernel.octaves.values.get(place)
+            {
+                let octaves = &mut self.slots.entry(slot).or_default().octaves;
+                let (before, buckets) = octaves.entry((octave, place)).or_default();
+                for (index, bucket) in buckets.iter_mut().enumerate() {
+                    *bucket += u64::from(now.buckets[index].wrapping_sub(before.buckets[index]));
+                }
+                *before = now;
+            }
+        }
+    }
+
     /// Makes a slot as good as new.
     pub fn clear(&mut self, kernel: &Kernel, slot: u32) {
-        for octave in self.slots.remove(&slot).unwrap_or_default().octaves.into_keys() {
-            kernel.octaves.remove(octave_key(slot, octave));
+        for (octave, place) in self.slots.remove(&slot).unwrap_or_default().octaves.into_keys() {
+            let _ = kernel.octaves.values.insert(place, Octave::default());
+            kernel.octaves.release(place, octave_key(slot, octave));
         }
         kernel.calls(slot).store(0, Relaxed);
         kernel.lost_events(slot).store(0, Relaxed);
+        kernel.chill(slot).store(0, Relaxed);
     }
 }
 
@@ -72,15 +85,18 @@ fn sum_up(kernel: &Kernel, slot: u32, known: &Slot) -> Totals {
     let (calls, lost_events) =
         (kernel.calls(slot).load(Relaxed), kernel.lost_events(slot).load(Relaxed));
     let mut totals = Totals { slot, calls, lost_events, ..Totals::default() };
-    for (&octave, (raw, buckets)) in &known.octaves {
-        if totals.buckets.is_empty() {
-            totals.min_ns = !raw.inverted_min_ns;
-        }
+    let (mut counts, mut inverted_min_ns) = (BTreeMap::new(), 0);
+    for (&(octave, _), (raw, buckets)) in &known.octaves {
+        inverted_min_ns = inverted_min_ns.max(raw.inverted_min_ns);
         totals.max_ns = totals.max_ns.max(raw.max_ns);
         totals.errors += raw.errors;
         totals.total_ns += raw.total_ns;
         let numbered = (octave as u16 * BUCKETS_PER_OCTAVE as u16..).zip(*buckets);
-        totals.buckets.extend(numbered.filter(|(_, count)| *count > 0));
+        for (bucket, count) in numbered.filter(|(_, count)| *count > 0) {
+            *counts.entry(bucket).or_default() += count;
+        }
     }
+    totals.buckets = counts.into_iter().collect();
+    totals.min_ns = if totals.buckets.is_empty() { 0 } else { !inverted_min_ns };
     totals
 }

@@ -31,6 +31,10 @@ impl Windows {
         }
     }
 
+    pub fn are_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub fn forget(&mut self, process: ProcessId) {
         self.entries.remove(&process);
         self.waiting.retain(|sample| sample.process != process);

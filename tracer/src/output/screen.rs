@@ -326,6 +326,11 @@ impl Screen<'_> {
         });
         add("IN FLIGHT", open.collect(), 4);
         add("LAST", self.last_collectives(), OTHER_ROWS);
+        let cost = meta.trace.probe_cost.map(|cost| {
+            let [added, inside] = [cost.added_ns, cost.in_latency_ns].map(units::duration);
+            format!("add at least {added} to a call, and {inside} of that to its latency above")
+        });
+        add("PROBES", cost.filter(|_| !self.summary.apis.is_empty()).into_iter().collect(), 1);
         let verdict = if coverage.complete { "complete" } else { "incomplete" };
         add("COVERAGE", [&[verdict.to_owned()], &coverage.notes[..]].concat(), 1 + NOTES);
         table("ll", &rows)

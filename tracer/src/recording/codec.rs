@@ -24,31 +24,71 @@ struct Pattern {
     values: [u64; 1 + MAX_WORDS],
 }
 
+/// The time of each thread's last entry. That of the latest thread is kept at hand.
+#[derive(Default)]
+struct EntryTimes {
+    tid: u32,
+    entry_ns: u64,
+    others: FxHashMap<u32, u64>,
+}
+
+impl EntryTimes {
+    fn switch_to(&mut self, tid: u32) {
+        self.others.insert(self.tid, self.entry_ns);
+        (self.tid, self.entry_ns) = (tid, self.others.get(&tid).copied().unwrap_or(0));
+    }
+}
+
 #[derive(Default)]
 pub struct Codec {
     time_ns: u64,
-    tid: u32,
+    threads: EntryTimes,
     slot: u32,
-    entry_times: FxHashMap<u32, u64>,
     patterns: FxHashMap<(u32, bool), Pattern>,
+    room: Option<[u8; NUMBERS_BYTES]>,
 }
 
-fn put(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
+/// Numbers on their way out. A `Vec` would check its capacity for every byte.
+struct Numbers<'a> {
+    room: &'a mut [u8; NUMBERS_BYTES],
+    length: usize,
+}
+
+/// More than the numbers of the largest hit.
+const NUMBERS_BYTES: usize = 512;
+
+impl Numbers<'_> {
+    #[inline(always)]
+    fn byte(&mut self, byte: u8) {
+        self.room[self.length % NUMBERS_BYTES] = byte;
+        self.length += 1;
     }
-    out.push(number as u8);
-}
 
-/// Small differences of either sign take few bytes.
-fn put_difference(out: &mut Vec<u8>, value: u64, base: u64) {
-    let difference = value.wrapping_sub(base) as i64;
-    put(out, ((difference << 1) ^ (difference >> 63)) as u64);
+    #[inline(always)]
+    fn number(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.byte(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.byte(number as u8);
+    }
+
+    /// Small differences of either sign take few bytes.
+    #[inline(always)]
+    fn difference(&mut self, value: u64, base: u64) {
+        let difference = value.wrapping_sub(base) as i64;
+        self.number(((difference << 1) ^ (difference >> 63)) as u64);
+    }
+
+    fn append_to(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.room[..self.length]);
+    }
 }
 
 fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put(out, bytes.len() as u64);
+    let mut length = Numbers { room: &mut [0; _], length: 0 };
+    length.number(bytes.len() as u64);
+    length.append_to(out);
     out.extend_from_slice(bytes);
 }
 
@@ -95,53 +135,60 @@ impl Codec {
             hit.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
         let bit = |bit, is_set| if is_set { bit } else { 0 };
         let head = bit(IS_EXIT, hit.is_exit)
-            | bit(NEW_TID, hit.tid != self.tid)
+            | bit(NEW_TID, hit.tid != self.threads.tid)
             | bit(NEW_SLOT, hit.slot != self.slot)
             | bit(NEW_SHAPE, shape != pattern.shape)
             | bit(HAS_BLOBS, blobs != 0)
             | bit(HAS_STACKS, hit.stacks != 0);
-        out.push(head);
+        let room = self.room.get_or_insert([0; _]);
+        let mut numbers = Numbers { room, length: 0 };
+        numbers.byte(head);
         if head & NEW_TID != 0 {
-            put_difference(out, hit.tid.into(), self.tid.into());
+            numbers.difference(hit.tid.into(), self.threads.tid.into());
+            self.threads.switch_to(hit.tid);
         }
         if head & NEW_SLOT != 0 {
-            put(out, hit.slot.into());
+            numbers.number(hit.slot.into());
         }
         if head & NEW_SHAPE != 0 {
-            out.extend_from_slice(&shape);
+            shape.into_iter().for_each(|byte| numbers.byte(byte));
         }
-        let entry_ns = self.entry_times.entry(hit.tid).or_default();
+        let entry_ns = &mut self.threads.entry_ns;
         let caller = if hit.is_exit { hit.first.wrapping_sub(*entry_ns) } else { hit.first };
         if !hit.is_exit {
             *entry_ns = hit.time_ns;
         }
-        let values = || std::iter::once(&caller).chain(hit.words()).enumerate();
-        let changed = values().filter(|&(index, value)| *value != pattern.values[index]);
-        let changed = changed.fold(0, |bits, (index, _)| bits | 1 << index);
-        put(out, changed);
-        for (index, &value) in values().filter(|(index, _)| changed & 1 << index != 0) {
-            put_difference(out, value, std::mem::replace(&mut pattern.values[index], value));
+        let pairs = hit.words().iter().zip(&pattern.values[1..]).rev();
+        let changed = pairs.fold(0u64, |bits, (word, before)| bits << 1 | u64::from(word != before));
+        let mut changed = changed << 1 | u64::from(caller != pattern.values[0]);
+        numbers.number(changed);
+        while changed != 0 {
+            let index = changed.trailing_zeros() as usize;
+            let value = index.checked_sub(1).map_or(caller, |word| hit.words[word]);
+            numbers.difference(value, std::mem::replace(&mut pattern.values[index], value));
+            changed &= changed - 1;
         }
-        put_difference(out, hit.time_ns, self.time_ns);
+        numbers.difference(hit.time_ns, self.time_ns);
         if hit.stacks != 0 {
-            put(out, hit.stacks.into());
+            numbers.number(hit.stacks.into());
         }
+        numbers.append_to(out);
         if blobs != 0 {
             out.push(blobs);
             hit.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
         }
         pattern.shape = shape;
-        (self.time_ns, self.tid, self.slot) = (hit.time_ns, hit.tid, hit.slot);
+        (self.time_ns, self.slot) = (hit.time_ns, hit.slot);
     }
 
     fn take_hit(&mut self, head: u8, input: &mut Input, hit: &mut Hit) -> Option<()> {
         if head & NEW_TID != 0 {
-            self.tid = input.difference(self.tid.into())? as u32;
+            self.threads.switch_to(input.difference(self.threads.tid.into())? as u32);
         }
         if head & NEW_SLOT != 0 {
             self.slot = input.number()? as u32;
         }
-        (hit.is_exit, hit.tid, hit.slot) = (head & IS_EXIT != 0, self.tid, self.slot);
+        (hit.is_exit, hit.tid, hit.slot) = (head & IS_EXIT != 0, self.threads.tid, self.slot);
         let pattern = self.patterns.entry((hit.slot, hit.is_exit)).or_default();
         if head & NEW_SHAPE != 0 {
             pattern.shape = [input.byte()?, input.byte()?, input.byte()?];
@@ -157,7 +204,7 @@ impl Codec {
         hit.words[..words.len()].copy_from_slice(words);
         self.time_ns = input.difference(self.time_ns)?;
         hit.time_ns = self.time_ns;
-        let entry_ns = self.entry_times.entry(hit.tid).or_default();
+        let entry_ns = &mut self.threads.entry_ns;
         hit.first = pattern.values[0].wrapping_add(if hit.is_exit { *entry_ns } else { 0 });
         if !hit.is_exit {
             *entry_ns = hit.time_ns;

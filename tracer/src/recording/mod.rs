@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 const CHUNK_MAGIC: &[u8; 4] = b"\xffCHK";
 /// The magic, the stored length, the checksum of the stored bytes, and a checksum of these three.
 const CHUNK_HEADER_BYTES: usize = 16;
-/// Applies both to a chunk as stored and once it is inflated.
+/// Applies both to a chunk as stored and once it is unpacked.
 const MAX_CHUNK_BYTES: usize = 64 << 20;
 
 fn chunk_header(length: u32, checksum: u32) -> [u8; CHUNK_HEADER_BYTES] {
@@ -38,7 +38,7 @@ pub fn exercise(bytes: &[u8]) {
         fn record(&mut self, _record: crate::Record) {}
     }
     let mut wrapped = writer::file_header().to_vec();
-    wrapped.extend(writer::seal(bytes, 0));
+    wrapped.extend(writer::seal(bytes).expect("any bytes can be compressed"));
     for file in [bytes, &wrapped] {
         let mut analysis = Analysis::new(Discard);
         let _ = read_from(file, &mut analysis);

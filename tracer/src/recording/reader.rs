@@ -119,11 +119,15 @@ impl<R: Read> Chunks<R> {
         if stored.len() < length {
             return Ok((skipped, Next::End));
         }
-        let content = (crc32fast::hash(&stored) == checksum).then(|| {
-            miniz_oxide::inflate::decompress_to_vec_with_limit(&stored, MAX_CHUNK_BYTES).ok()
-        });
+        let content = (crc32fast::hash(&stored) == checksum).then(|| unpack(&stored));
         Ok((skipped, content.flatten().map_or(Next::Damaged, Next::Sound)))
     }
+}
+
+fn unpack(stored: &[u8]) -> Option<Vec<u8>> {
+    let length = zstd::zstd_safe::get_frame_content_size(stored).ok()??;
+    let length = usize::try_from(length).ok().filter(|&length| length <= MAX_CHUNK_BYTES)?;
+    zstd::bulk::decompress(stored, length).ok()
 }
 
 struct EndWatcher<'a, C> {

@@ -128,7 +128,7 @@ fn wild_calls_and_mangled_chunks_never_panic() {
         let mut random = Rng::with_seed(seed);
         let (file, _) = random_recording(&mut random);
         exercise(&file);
-        let mut content = miniz_oxide::inflate::decompress_to_vec(&file[28..]).unwrap();
+        let mut content = zstd::decode_all(&file[28..]).unwrap();
         for _ in 0..4 {
             let position = random.usize(..content.len());
             content[position] = random.u8(..);

@@ -7,10 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::{Codec, put_fact};
 use super::{FILE_MAGIC, VERSION, chunk_header};
+use crate::by_slot::BySlot;
 use crate::event::{ClockSample, Fact, Hit, ProcessId};
 
 const CHUNK_BYTES: usize = 1 << 20;
-const FAST_COMPRESSION: u8 = 1;
+const FAST_COMPRESSION: i32 = 1;
 
 pub struct Writer<W> {
     out: W,
@@ -21,7 +22,7 @@ pub struct Writer<W> {
     /// Most probed functions are never called, so a slot is written out only where it is used.
     slots: FxHashMap<u32, (ProcessId, Arc<str>)>,
     processes_in_chunk: FxHashSet<ProcessId>,
-    slots_in_chunk: FxHashSet<u32>,
+    slots_in_chunk: BySlot<()>,
     last_clock: Option<ClockSample>,
 }
 
@@ -32,9 +33,9 @@ pub fn file_header() -> [u8; 12] {
     header
 }
 
-pub fn seal(content: &[u8], level: u8) -> Vec<u8> {
-    let stored = miniz_oxide::deflate::compress_to_vec(content, level);
-    [&chunk_header(stored.len() as u32, crc32fast::hash(&stored))[..], &stored].concat()
+pub fn seal(content: &[u8]) -> io::Result<Vec<u8>> {
+    let stored = zstd::bulk::compress(content, FAST_COMPRESSION)?;
+    Ok([&chunk_header(stored.len() as u32, crc32fast::hash(&stored))[..], &stored].concat())
 }
 
 impl<W: Write> Writer<W> {
@@ -48,7 +49,7 @@ impl<W: Write> Writer<W> {
             processes: FxHashMap::default(),
             slots: FxHashMap::default(),
             processes_in_chunk: FxHashSet::default(),
-            slots_in_chunk: FxHashSet::default(),
+            slots_in_chunk: BySlot::default(),
             last_clock: None,
         })
     }
@@ -68,7 +69,7 @@ impl<W: Write> Writer<W> {
             }
             Fact::Api { slot, process, row } => {
                 self.slots.insert(*slot, (*process, row.clone()));
-                self.slots_in_chunk.remove(slot);
+                self.slots_in_chunk.remove(*slot);
                 return Ok(());
             }
             Fact::Totals(totals) => self.introduce_slot(totals.slot),
@@ -119,16 +120,22 @@ impl<W: Write> Writer<W> {
     }
 
     fn introduce_slot(&mut self, slot: u32) {
-        if self.slots_in_chunk.insert(slot)
-            && let Some((process, row)) = self.slots.get(&slot).cloned()
-        {
+        if self.slots_in_chunk.get(slot).is_none() {
+            self.define_slot(slot);
+        }
+    }
+
+    #[cold]
+    fn define_slot(&mut self, slot: u32) {
+        self.slots_in_chunk.insert(slot, ());
+        if let Some((process, row)) = self.slots.get(&slot).cloned() {
             self.introduce_process(process);
             self.put(&Fact::Api { slot, process, row });
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let chunk = seal(&self.content, FAST_COMPRESSION);
+        let chunk = seal(&self.content)?;
         self.content.clear();
         self.codec = Codec::default();
         self.processes_in_chunk.clear();

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use aya::maps::MapData;
-use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type};
+use aya_obj::generated::{BPF_F_SLEEPABLE, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type};
 
 use super::{checked, new_fd};
 
@@ -24,12 +24,20 @@ unsafe fn bpf(command: bpf_cmd, attributes: &mut bpf_attr) -> i64 {
     unsafe { libc::syscall(libc::SYS_bpf, command, attributes, size_of::<bpf_attr>()) }
 }
 
+/// How a program will be attached.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loading {
+    PerfEvent,
+    Multi,
+    SleepableMulti,
+}
+
 /// `log` takes the end of the verifier's reasons, if it is not empty.
 pub fn load_program(
     name: &str,
     code: &[bpf_insn],
     license: &CStr,
-    for_multi: bool,
+    loading: Loading,
     log: &mut [u8],
 ) -> io::Result<OwnedFd> {
     let mut attributes = attributes();
@@ -39,7 +47,8 @@ pub fn load_program(
         load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
         (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
         load.license = license.as_ptr() as u64;
-        load.expected_attach_type = if for_multi { ATTACH_UPROBE_MULTI } else { 0 };
+        load.expected_attach_type = if loading == Loading::PerfEvent { 0 } else { ATTACH_UPROBE_MULTI };
+        load.prog_flags = if loading == Loading::SleepableMulti { BPF_F_SLEEPABLE } else { 0 };
         for (place, byte) in load.prog_name.iter_mut().zip(name.bytes().take(15)) {
             *place = byte as _;
         }
@@ -143,6 +152,14 @@ impl<K: Plain, V: Plain> Map<K, V> {
             element.__bindgen_anon_1.value = value as u64;
             checked(bpf(command, &mut attributes)).map(drop)
         }
+    }
+
+    /// The start of the value.
+    pub fn get(&self, key: K) -> io::Result<V> {
+        let mut value = vec![0u8; self.value_bytes];
+        self.element(bpf_cmd::BPF_MAP_LOOKUP_ELEM, Some(&key), value.as_mut_ptr())?;
+        // SAFETY: the buffer is at least as large as `V`, which is valid for any bytes.
+        Ok(unsafe { value.as_ptr().cast::<V>().read_unaligned() })
     }
 
     pub fn insert(&self, key: K, value: V) -> io::Result<()> {

@@ -1,10 +1,8 @@
 //! What the probes have cost one process, and which of its functions it cannot afford.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cost::{Costs, Hits};
+use super::cost::{Costs, Hits, Usage};
 use crate::attach::Kernel;
 use crate::attach::traced::Traced;
 use crate::catalog::Kind;
@@ -37,7 +35,7 @@ impl Tier {
 }
 
 struct Called {
-    calls: u64,
+    usage: Usage,
     hits: Hits,
     tier: Tier,
     /// Its cost lately, over wall time.
@@ -66,8 +64,8 @@ impl Account {
         Self { credit_ns: allowance * CREDIT_NS, charged_ns, ..Self::default() }
     }
 
-    pub fn call_ns(&self, slot: u32) -> f64 {
-        self.called.get(&slot).map_or(self.costs.highest(), |it| self.costs.of(it.hits))
+    pub fn hits(&self, slot: u32) -> Hits {
+        self.called.get(&slot).map_or(Hits::DEAREST, |it| it.hits)
     }
 
     pub fn spend(&mut self, cost_ns: f64) {
@@ -83,8 +81,8 @@ impl Account {
         let mut total_ns = 0.0;
         self.steady_load = 0.0;
         for (name, slot) in traced.slots() {
-            let calls = kernel.calls(slot).load(Relaxed);
-            if calls == 0 {
+            let usage = Usage::read(kernel, slot);
+            if usage.calls == 0 {
                 continue;
             }
             let called = self.called.entry(slot).or_insert_with(|| {
@@ -92,14 +90,14 @@ impl Account {
                     traced.space.functions().filter(|(_, it)| it.api.name == *name).collect();
                 let tier = layers.first().map_or(Tier::Repeated, |(_, it)| Tier::of(it.api.kind));
                 Called {
-                    calls: 0,
+                    usage: Usage::default(),
                     hits: Hits::of(&layers, traced.info.safe_returns),
                     tier,
                     load: 0.0,
                 }
             });
-            let cost_ns = calls.saturating_sub(called.calls) as f64 * self.costs.of(called.hits);
-            called.calls = calls;
+            let cost_ns = self.costs.of(called.hits, usage.since(called.usage));
+            called.usage = usage;
             called.load += weight * (cost_ns / elapsed_ns - called.load);
             total_ns += cost_ns;
             if !traced.sampled.contains(&slot) {

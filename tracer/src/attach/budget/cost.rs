@@ -4,12 +4,13 @@ use std::arch::naked_asm;
 use std::fmt;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use anyhow::{Context as _, Result};
-use npu_trace_common::{InProcess, Plan, Site, failure, role};
+use npu_trace_common::{FULL_CHILL, InProcess, Plan, Site, failure, role};
 
 use crate::attach::link::{Link, Target};
-use crate::attach::{Context, entry_role, host};
+use crate::attach::{Context, Kernel, entry_role, host};
 use crate::catalog::Arch;
 use crate::discover::{Function, MappedFile};
 use crate::output::units;
@@ -17,6 +18,8 @@ use crate::sys::clock::now_ns;
 
 const BATCHES: usize = 9;
 const CALLS_IN_BATCH: u32 = 8;
+/// What cold caches add to a call, as a multiple of its cost in a tight loop.
+const USUAL_CHILL: f64 = 6.0;
 
 /// Each returns zero. The kernel emulates the first instruction of the first, and steps the others'.
 macro_rules! subjects {
@@ -45,6 +48,8 @@ const RET_OFFSET: u64 = if cfg!(target_arch = "x86_64") { 2 } else { 4 };
 pub struct Hits([f64; 3]);
 
 impl Hits {
+    pub const DEAREST: Self = Self([0.0, 0.0, 1.0]);
+
     /// A call may pass through every function that has its name.
     pub fn of(layers: &[(&MappedFile, &Function)], safe_returns: bool) -> Self {
         let mut hits = [0.0; 3];
@@ -57,7 +62,7 @@ impl Hits {
                 None => {}
             }
         }
-        Self(if hits == [0.0; 3] { [0.0, 0.0, 1.0] } else { hits })
+        if hits == [0.0; 3] { Self::DEAREST } else { Self(hits) }
     }
 }
 
@@ -74,25 +79,56 @@ fn is_emulated(file: &File, offset: u64) -> bool {
         )
 }
 
-/// Nanoseconds for a call of each subject.
+/// What the probes have counted in one slot.
 #[derive(Clone, Copy, Default)]
-pub struct Costs([f64; 3]);
+pub struct Usage {
+    pub calls: u64,
+    chill: u64,
+}
+
+impl Usage {
+    pub fn read(kernel: &Kernel, slot: u32) -> Self {
+        Self { calls: kernel.calls(slot).load(Relaxed), chill: kernel.chill(slot).load(Relaxed) }
+    }
+
+    pub const ONE_CALL: Self = Self { calls: 1, chill: 0 };
+
+    pub fn since(self, before: Self) -> Self {
+        Self { calls: self.calls.saturating_sub(before.calls), chill: self.chill.saturating_sub(before.chill) }
+    }
+}
+
+/// In nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub struct Costs {
+    /// A call of each subject in a tight loop.
+    warm: [f64; 3],
+    /// What a call costs on top of that after a long pause.
+    cold: f64,
+}
 
 impl Costs {
-    pub fn of(self, hits: Hits) -> f64 {
-        self.0.iter().zip(hits.0).map(|(cost, count)| cost * count).sum()
+    pub fn of(self, hits: Hits, usage: Usage) -> f64 {
+        let call_ns: f64 = self.warm.iter().zip(hits.0).map(|(cost, count)| cost * count).sum();
+        usage.calls as f64 * call_ns + usage.chill as f64 * self.cold / (2 * FULL_CHILL) as f64
     }
 
     pub fn lowest(self) -> f64 {
-        self.0.into_iter().fold(f64::MAX, f64::min)
+        self.warm.into_iter().fold(f64::MAX, f64::min)
     }
 
     pub fn highest(self) -> f64 {
-        self.0.into_iter().fold(1.0, f64::max)
+        self.warm.into_iter().fold(1.0, f64::max)
     }
 
     pub fn approach(&mut self, measured: Self) {
-        self.0.iter_mut().zip(measured.0).for_each(|(cost, now)| *cost += (now - *cost) / 3.0);
+        self.warm.iter_mut().zip(measured.warm).for_each(|(cost, now)| *cost += (now - *cost) / 3.0);
+        self.cold += (measured.cold - self.cold) / 8.0;
+    }
+
+    /// For the first measurement, which follows no pause.
+    pub fn with_usual_chill(self) -> Self {
+        Self { cold: USUAL_CHILL * self.lowest(), ..self }
     }
 }
 
@@ -116,7 +152,7 @@ impl Meter {
         let key = context.tables.process_key(me.0, me).context("too many PID namespaces")?;
         // The reader knows no such slot, and drops its events.
         let slot = context.tables.slot().context("no slot is free")?;
-        context.kernel.enabled_ns(slot).store(0, std::sync::atomic::Ordering::SeqCst);
+        context.kernel.enabled_ns(slot).store(0, SeqCst);
         let typical = Plan { words: 6, failure: failure::NONZERO, ..Plan::default() };
         let plan = context.tables.plan(&typical).context("no plan is free")?;
 
@@ -131,7 +167,7 @@ impl Meter {
         let mut offsets = Vec::new();
         for (address, role) in sites {
             let site = Site { slot, plan, role, layer: 1 };
-            context.kernel.sites.insert(InProcess { process: key, value: address }, site)?;
+            context.kernel.set_site(InProcess { process: key, value: address }, site)?;
             offsets.push(address - code.start + code.offset);
         }
         let target = Target { pid: me.0, thread: me };
@@ -142,18 +178,27 @@ impl Meter {
         Ok(Self { links, safe_returns })
     }
 
-    /// The median of short batches, which leaves out those that were preempted.
+    /// The thread should have slept before, so that its first call is a cold one.
     pub fn measure(&self) -> Costs {
-        Costs(SUBJECTS.map(|subject| {
-            let subject = if self.safe_returns { with_ret } else { subject };
-            let mut batches = [(); BATCHES].map(|()| {
-                let start = now_ns();
-                (0..CALLS_IN_BATCH).for_each(|_| _ = std::hint::black_box(subject)());
-                now_ns() - start
-            });
-            batches.sort_unstable();
-            batches[BATCHES / 2] as f64 / f64::from(CALLS_IN_BATCH)
-        }))
+        let first_ns = self.time(SUBJECTS[0], 1);
+        // The median leaves out the batches that were preempted.
+        let warm = SUBJECTS.map(|subject| {
+            let mut batches = [(); BATCHES].map(|()| self.time(subject, CALLS_IN_BATCH));
+            batches.sort_by(f64::total_cmp);
+            batches[BATCHES / 2]
+        });
+        Costs { warm, cold: (first_ns - warm[0]).clamp(0.0, 2.0 * USUAL_CHILL * warm[0]) }
+    }
+
+    /// Makes calls of the cheapest kind, and gives the time that the fastest batch took for each.
+    pub fn least_ns(&self) -> u64 {
+        (0..BATCHES).map(|_| self.time(SUBJECTS[0], CALLS_IN_BATCH) as u64).min().unwrap_or(0)
+    }
+
+    fn time(&self, subject: extern "C" fn() -> i32, calls: u32) -> f64 {
+        let (subject, start) = (if self.safe_returns { with_ret } else { subject }, now_ns());
+        (0..calls).for_each(|_| _ = std::hint::black_box(subject)());
+        (now_ns() - start) as f64 / f64::from(calls)
     }
 
     pub fn close(self, context: &Context) {

@@ -67,7 +67,7 @@ impl Gate {
         let is_kept =
             |address: &u64| gated.sites.contains_key(address) || steady.contains_key(address);
         for &value in self.gated.sites.keys().filter(|address| !is_kept(address)) {
-            context.kernel.sites.remove(InProcess { process: key, value });
+            context.kernel.remove_site(InProcess { process: key, value });
         }
         let end_ns = now_ns();
         let covered =
@@ -88,7 +88,7 @@ impl Gate {
         let now = now_ns();
         self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(now, SeqCst));
         for (&value, &site) in &self.gated.sites {
-            let _ = kernel.sites.insert(InProcess { process: self.key, value }, site);
+            let _ = kernel.set_site(InProcess { process: self.key, value }, site);
         }
     }
 
@@ -98,8 +98,8 @@ impl Gate {
             let place = InProcess { process: self.key, value };
             let idle = |slot| Site { slot, plan: self.idle_plan, role: role::ENTRY_ONLY, ..*site };
             match self.idle_slot {
-                Some(slot) => _ = kernel.sites.insert(place, idle(slot)),
-                None => kernel.sites.remove(place),
+                Some(slot) => _ = kernel.set_site(place, idle(slot)),
+                None => kernel.remove_site(place),
             }
         }
         self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(u64::MAX, SeqCst));

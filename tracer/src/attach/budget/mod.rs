@@ -14,8 +14,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use account::Account;
-use anyhow::{Result, anyhow};
-use cost::{Costs, Meter};
+use anyhow::Result;
+use cost::Costs;
+pub use cost::Meter;
 use rustc_hash::FxHashMap;
 use switch::Switch;
 
@@ -29,8 +30,8 @@ use crate::sys::{SharedMemory, page_size};
 
 const SECOND_NS: u64 = 1_000_000_000;
 const POLL: Duration = Duration::from_millis(50);
-/// The rest of the budget is for bursts, and for hits that cost more than measured, on cold caches.
-const PLANNED_SHARE: f64 = 0.6;
+/// The rest of the budget is for bursts, and for hits that cost more than measured.
+const PLANNED_SHARE: f64 = 0.7;
 /// The least that a call puts into the ring.
 const BYTES_PER_CALL: f64 = 40.0;
 
@@ -46,13 +47,9 @@ pub struct Governor {
 
 impl Governor {
     /// Enforces the attacher's `budget`, which may change later.
-    pub fn start(attacher: &Arc<Mutex<Attacher>>) -> Result<Self> {
-        let mut locked = lock(attacher);
-        let context = &mut locked.context;
-        let meter = Meter::new(context).map_err(|error| {
-            anyhow!("cannot measure what a probe costs: {error:#}; see `npu-trace doctor`")
-        })?;
-        let costs = meter.measure();
+    pub fn start(attacher: &Arc<Mutex<Attacher>>, meter: Meter) -> Result<Self> {
+        let context = &lock(attacher).context;
+        let costs = meter.measure().with_usual_chill();
         log::info!("a traced call costs {costs}");
         let planner = Planner {
             attacher: attacher.clone(),

@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::account::Account;
+use super::cost::Usage;
 use super::gate::{Gate, Sample, SampledSlot};
 use super::lock;
 use crate::attach::link::{Link, Target};
@@ -86,7 +87,8 @@ impl Switch {
 
             let idle_hits = self.idle_hits().saturating_sub(idle_before) as f64;
             let mut account = lock(&self.account);
-            let call_ns = self.loads.keys().map(|&slot| account.call_ns(slot)).reduce(f64::max);
+            let price = |&slot| account.costs.of(account.hits(slot), Usage::ONE_CALL);
+            let call_ns = self.loads.keys().map(price).reduce(f64::max);
             let switch_ns = idle_hits * call_ns.unwrap_or(account.costs.highest())
                 + sites as f64 * SWITCH_CALLS * account.costs.lowest();
             account.spend(switch_ns);
@@ -164,14 +166,18 @@ impl Switch {
         let current = || Some(lock(&shared)).filter(|gate| Some(gate.version) == version);
         let slots = Vec::from_iter(current()?.covered_ns.keys().copied());
         let account = lock(&self.account);
-        let prices = Vec::from_iter(slots.iter().map(|&slot| account.call_ns(slot)));
-        let limit_ns = account.allowance * ABORT_NS;
+        let hits = Vec::from_iter(slots.iter().map(|&slot| account.hits(slot)));
+        let (costs, limit_ns) = (account.costs, account.allowance * ABORT_NS);
         drop(account);
-        let counts = || slots.iter().map(|&slot| kernel.calls(slot).load(Relaxed));
-        let before = Vec::from_iter(counts());
-        let calls = || counts().zip(&before).map(|(now, before)| now.saturating_sub(*before));
-        let cost_ns =
-            || calls().zip(&prices).map(|(calls, price)| calls as f64 * price).sum::<f64>();
+        let before = Vec::from_iter(slots.iter().map(|&slot| Usage::read(&kernel, slot)));
+        // For each slot, its calls and their cost.
+        let used = || {
+            slots.iter().zip(&before).zip(&hits).map(|((&slot, &before), &hits)| {
+                let usage = Usage::read(&kernel, slot).since(before);
+                (usage.calls, costs.of(hits, usage))
+            })
+        };
+        let cost_ns = || used().map(|(_, slot_ns)| slot_ns).sum::<f64>();
 
         // Sites open and shut in the same order, so each is open for the same time.
         current()?.open(&kernel);
@@ -186,7 +192,7 @@ impl Switch {
 
         let on_ns = (end_ns - start_ns).max(1) as f64;
         let mut sample = Sample { process: self.process, start_ns, end_ns, cost_ns, slots: vec![] };
-        for ((&slot, calls), price) in slots.iter().zip(calls()).zip(&prices) {
+        for (&slot, (calls, slot_ns)) in slots.iter().zip(used()) {
             let off_ns = start_ns.saturating_sub(gate.covered_ns.insert(slot, end_ns)?);
             sample.slots.push(SampledSlot { slot, calls, off_ns });
             let (load, watched_ns) = self.loads.entry(slot).or_default();
@@ -194,7 +200,7 @@ impl Switch {
             *watched_ns += covered_ns;
             // Halfway to a step within a second, so that what was very hot cools in seconds too.
             let weight = (covered_ns / watched_ns.min(COOLING_NS / 4.0)).min(1.0);
-            *load += weight * (calls as f64 * price / on_ns - *load);
+            *load += weight * (slot_ns / on_ns - *load);
         }
         self.outbox.send(Message::Window(sample));
         Some((cost_ns / on_ns, cost_ns >= limit_ns))

@@ -240,7 +240,7 @@ impl Traced {
     fn set_sites(&mut self, context: &Context, process: u64, mut sites: FxHashMap<u64, Site>) {
         let kernel = &context.kernel;
         for address in self.sites.keys().filter(|address| !sites.contains_key(address)) {
-            kernel.sites.remove(InProcess { process, value: *address });
+            kernel.remove_site(InProcess { process, value: *address });
         }
         let used: FxHashSet<_> =
             sites.values().filter(|site| is_entry(site)).map(|site| site.slot).collect();
@@ -256,7 +256,7 @@ impl Traced {
         let wanted = sites.len();
         sites.retain(|&address, site| {
             self.sites.get(&address) == Some(site)
-                || kernel.sites.insert(InProcess { process, value: address }, *site).is_ok()
+                || kernel.set_site(InProcess { process, value: address }, *site).is_ok()
         });
         self.report_no_room(context, wanted - sites.len());
         self.sites = sites;
