@@ -212,6 +212,8 @@ pub struct Counts {
     pub lost_events: u64,
     /// The sum of [`chill_after`] over its entries and exits.
     pub chill: u64,
+    /// The processor of the latest hit that had any chill.
+    pub cpu: u64,
     /// Set by the tracer. An older frame may have missed its return while the probe was off.
     pub enabled_ns: u64,
 }

@@ -2,8 +2,7 @@
 
 use aya_ebpf::helpers::generated::{bpf_copy_from_user, bpf_probe_read_user};
 use npu_trace_common::{
-    InProcess, MAX_BLOBS, Plan, RECORD_BYTES, Read, RecordText, counter, flag, read,
-    special,
+    InProcess, MAX_BLOBS, Plan, RECORD_BYTES, Read, RecordText, counter, flag, read, special,
 };
 
 use crate::registers::{ARGUMENT_REGISTERS, PUSHED_WORDS, Registers, read_integer};
@@ -42,7 +41,8 @@ pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan, may_sle
 fn read_stack(event: &mut Event, sp: u64, words: usize, may_sleep: bool) -> bool {
     const FEW: usize = 7;
     let read = |room: &mut [u64]| {
-        let (bytes, room) = (maps::opaque(words).min(room.len()) as u32 * 8, room.as_mut_ptr().cast());
+        let (bytes, room) =
+            (maps::opaque(words).min(room.len()) as u32 * 8, room.as_mut_ptr().cast());
         // SAFETY: there is room for this many bytes, and the helpers check the source.
         0 == unsafe {
             match may_sleep {

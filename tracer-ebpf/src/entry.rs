@@ -8,7 +8,12 @@ use crate::thread::{self, Thread};
 use crate::{capture, maps, ring, stacks, totals};
 
 #[inline(always)]
-pub fn enter(thread: &mut Thread, registers: Registers, site: &Site, may_sleep: bool) -> Option<()> {
+pub fn enter(
+    thread: &mut Thread,
+    registers: Registers,
+    site: &Site,
+    may_sleep: bool,
+) -> Option<()> {
     if thread.depth != 0 && continues_open_call(thread, registers, site) {
         return None;
     }

@@ -2,6 +2,7 @@
 
 use core::arch::asm;
 
+use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use npu_trace_common::places::octave_key;
 use npu_trace_common::{BUCKETS_PER_OCTAVE, bucket_of, chill_after, counter};
 
@@ -46,6 +47,8 @@ pub fn count_chill(slot: u32, pause_ns: u64) {
 fn add_chill(slot: u32, pause_ns: u64) {
     if let Some(counts) = maps::element(&maps::COUNTS, slot) {
         add(&mut counts.chill, chill_after(pause_ns));
+        // SAFETY: the helper takes no arguments.
+        counts.cpu = unsafe { bpf_get_smp_processor_id() }.into();
     }
 }
 

@@ -45,7 +45,19 @@ impl Hit {
 
     /// Cheaper than a clone, since most words are unused.
     pub fn copy_from(&mut self, other: &Self) {
-        let Self { slot, tid, time_ns, is_exit, depth, flags, first, word_count, words, blobs, stacks } = other;
+        let Self {
+            slot,
+            tid,
+            time_ns,
+            is_exit,
+            depth,
+            flags,
+            first,
+            word_count,
+            words,
+            blobs,
+            stacks,
+        } = other;
         (self.slot, self.tid, self.time_ns, self.is_exit) = (*slot, *tid, *time_ns, *is_exit);
         (self.depth, self.flags, self.first, self.stacks) = (*depth, *flags, *first, *stacks);
         self.set_words(&words[..usize::from(*word_count)], |word| word);

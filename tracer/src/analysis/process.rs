@@ -316,7 +316,8 @@ impl Process {
         shared: &Shared,
         sink: &mut dyn Sink,
     ) {
-        let may_get_times = self.info.may_be_profiled || self.dispatches.copies.awaits(call.open.id);
+        let may_get_times =
+            self.info.may_be_profiled || self.dispatches.copies.awaits(call.open.id);
         if !may_get_times && !sink.wants_work() {
             return work.iter_mut().for_each(|activity| self.work.add(activity, 1));
         }

@@ -66,7 +66,9 @@ impl Kernel {
             ("THREADS", thread_count),
             ("THREAD_OWNERS", thread_count),
         ];
-        let mut object = Object::parse(&std::env::var("OBJ").map_or(OBJECT.to_vec(), |it| std::fs::read(it).unwrap()))?; // TEMP
+        let mut object = Object::parse(
+            &std::env::var("OBJ").map_or(OBJECT.to_vec(), |it| std::fs::read(it).unwrap()),
+        )?; // TEMP
         let wake_bytes = (ring_bytes as u64 / 4).to_ne_bytes();
         let flags = [[host::is_in_pid_namespace().into()], [if with_log { u8::MAX } else { 0 }]];
         let with_native = [stacks.native.is_some().into()];
@@ -132,8 +134,16 @@ impl Kernel {
             sites: typed(&mut maps, "SITES"),
             plans: typed(&mut maps, "PLANS"),
             namespaces: typed(&mut maps, "NAMESPACES"),
-            octaves: Places { owners: octave_owners, count: octave_count, values: typed(&mut maps, "OCTAVES") },
-            threads: Places { owners: thread_owners, count: thread_count, values: typed(&mut maps, "THREADS") },
+            octaves: Places {
+                owners: octave_owners,
+                count: octave_count,
+                values: typed(&mut maps, "OCTAVES"),
+            },
+            threads: Places {
+                owners: thread_owners,
+                count: thread_count,
+                values: typed(&mut maps, "THREADS"),
+            },
             rank_counts: typed(&mut maps, "RANK_COUNTS"),
             interpreters: typed(&mut maps, "INTERPRETERS"),
             counts,
@@ -169,7 +179,10 @@ impl Kernel {
             let sleepable = self.load_program(sleepable_name, Loading::SleepableMulti, &mut []);
             sleepable.or_else(|_| self.program(name, Loading::Multi))
         };
-        Ok(Programs { on_hit: load("on_hit", "on_hit_sleepable")?, on_return: load("on_return", "on_return")? })
+        Ok(Programs {
+            on_hit: load("on_hit", "on_hit_sleepable")?,
+            on_return: load("on_return", "on_return")?,
+        })
     }
 
     /// Early kernels with uprobe_multi take its PID for one thread. The fix also began to refuse
@@ -215,6 +228,10 @@ impl Kernel {
 
     pub fn chill(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, chill))
+    }
+
+    pub fn recent_cpu(&self, slot: u32) -> usize {
+        self.count(slot, offset_of!(Counts, cpu)).load(Ordering::Relaxed) as usize
     }
 
     pub fn enabled_ns(&self, slot: u32) -> &AtomicU64 {

@@ -80,8 +80,10 @@ pub fn daemon() -> Result<ExitCode> {
             settings.listen
         )
     })?;
-    let mut session =
-        Session::new(Options { policy, ring_bytes, with_children: true, budget, measures_cost: true }, &scope)?;
+    let mut session = Session::new(
+        Options { policy, ring_bytes, with_children: true, budget, measures_cost: true },
+        &scope,
+    )?;
     let published = Arc::<Published>::default();
     let mut watcher = Watcher::new(settings.watching(), settings.folder()?, published.clone());
     let is_open = scope.is_open();

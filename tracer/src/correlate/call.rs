@@ -145,7 +145,9 @@ impl<'a> Call<'a> {
             (Source::Blob { .. }, Type::Id | Type::Text) => {
                 Some(digest(self.bytes_of(argument)?.iter().copied()))
             }
-            (Source::Blob { .. }, plain) => little_endian(self.bytes_of(argument)?, 0, width(plain)),
+            (Source::Blob { .. }, plain) => {
+                little_endian(self.bytes_of(argument)?, 0, width(plain))
+            }
             (Source::Output(index), plain) => {
                 let exit = self.exit.filter(|exit| exit.flags & flag::OUTPUT[index] != 0)?;
                 Some(exit.words().get(1 + index)? & mask(plain))

@@ -65,7 +65,8 @@ impl OpenCalls {
 
     /// Newest first, so that children come before their parents.
     pub fn take_all(&mut self) -> Vec<Open> {
-        let mut calls: Vec<_> = std::mem::take(&mut self.threads).into_values().flatten().map(|open| *open).collect();
+        let mut calls: Vec<_> =
+            std::mem::take(&mut self.threads).into_values().flatten().map(|open| *open).collect();
         calls.sort_by_key(|open| std::cmp::Reverse(open.id));
         calls
     }

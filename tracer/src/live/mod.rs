@@ -81,7 +81,10 @@ impl Session {
             None => options.measures_cost.then(|| Meter::new(context).ok()).flatten(),
         };
         let probe_cost = meter.as_ref().and_then(|meter| {
-            Some(ProbeCost { added_ns: meter.least_ns(), in_latency_ns: reader.take_shortest_call_ns()? })
+            Some(ProbeCost {
+                added_ns: meter.stopwatch.least_ns(),
+                in_latency_ns: reader.take_shortest_call_ns()?,
+            })
         });
         let (host, kernel_release) = process::uname();
         let meta = Meta {

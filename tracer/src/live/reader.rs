@@ -216,8 +216,7 @@ impl Reader {
 
     fn tick(&mut self, consumer: &mut impl Consumer, only_changed: bool) -> Result<()> {
         self.last_tick_ns = clock::now_ns();
-        for totals in self.collector.collect(&self.kernel, self.slots.slots(), only_changed)
-        {
+        for totals in self.collector.collect(&self.kernel, self.slots.slots(), only_changed) {
             consumer.fact(&Fact::Totals(totals))?;
         }
         for ((index, sentence), reported) in FULL_TABLES.iter().zip(&mut self.reported_full) {

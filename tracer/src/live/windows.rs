@@ -6,24 +6,35 @@ use crate::attach::Sample;
 use crate::event::{Hit, ProcessId, SampledCalls, Window};
 
 const MAX_ENTRIES: usize = 16384;
+/// The tracer runs at both ends of a window, and may displace a caller. Rates leave those out.
+const EDGE_NS: u64 = 150_000;
 /// A thread is taken to run at least this much of its own code, whatever the costs add up to.
 const LEAST_OWN_SHARE: f64 = 0.1;
 
 #[derive(Default)]
 pub struct Windows {
     waiting: Vec<Sample>,
-    /// The time and thread of the latest entries, for processes that have been sampled.
-    entries: FxHashMap<ProcessId, Vec<(u64, u32)>>,
+    sampled: FxHashMap<ProcessId, Sampled>,
+}
+
+#[derive(Default)]
+struct Sampled {
+    /// The time and thread of the latest entries.
+    entries: Vec<(u64, u32)>,
+    /// For each slot, the calls a nanosecond that its last window stood for.
+    rates: FxHashMap<u32, f64>,
 }
 
 impl Windows {
     pub fn add(&mut self, sample: Sample) {
-        self.entries.entry(sample.process).or_default();
+        self.sampled.entry(sample.process).or_default();
         self.waiting.push(sample);
     }
 
     pub fn note(&mut self, process: ProcessId, hit: &Hit) {
-        if let Some(entries) = self.entries.get_mut(&process).filter(|_| !hit.is_exit) {
+        if let Some(Sampled { entries, .. }) =
+            self.sampled.get_mut(&process).filter(|_| !hit.is_exit)
+        {
             if entries.len() == MAX_ENTRIES {
                 entries.drain(..MAX_ENTRIES / 2);
             }
@@ -36,7 +47,7 @@ impl Windows {
     }
 
     pub fn forget(&mut self, process: ProcessId) {
-        self.entries.remove(&process);
+        self.sampled.remove(&process);
         self.waiting.retain(|sample| sample.process != process);
     }
 
@@ -44,20 +55,34 @@ impl Windows {
     pub fn take(&mut self, time_ns: u64) -> Option<Window> {
         let index = self.waiting.iter().position(|sample| sample.end_ns <= time_ns)?;
         let sample = self.waiting.remove(index);
-        let mut threads = FxHashMap::<u32, f64>::default();
-        let entries = self.entries.entry(sample.process).or_default();
-        for (time_ns, tid) in entries.extract_if(.., |(time_ns, _)| *time_ns <= sample.end_ns) {
-            *threads.entry(tid).or_default() += f64::from(time_ns >= sample.start_ns);
+        let Sampled { entries, rates } = self.sampled.entry(sample.process).or_default();
+        let entries = entries.extract_if(.., |(time_ns, _)| *time_ns <= sample.end_ns);
+        let rate = rate_per_call(&sample, entries);
+        if sample.end_ns > sample.start_ns {
+            rates.extend(sample.slots.iter().map(|it| (it.slot, it.calls as f64 * rate)));
         }
-        let on_ns = (sample.end_ns - sample.start_ns).max(1) as f64;
-        let rate = speed_up(threads.into_values().collect(), sample.cost_ns / on_ns) / on_ns;
         let calls = sample.slots.iter().map(|it| SampledCalls {
             slot: it.slot,
             seen: it.calls,
-            missed: (it.calls as f64 * rate * it.off_ns as f64).round() as u64,
+            missed: (rates.get(&it.slot).unwrap_or(&0.0) * it.off_ns as f64).round() as u64,
         });
         Some(Window { process: sample.process, end_ns: sample.end_ns, calls: calls.collect() })
     }
+}
+
+/// The calls a nanosecond that each call seen in the window stands for while the probes are off.
+fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> f64 {
+    let on_ns = (sample.end_ns - sample.start_ns).max(1);
+    let edge_ns = EDGE_NS.min(on_ns / 5);
+    let middle = sample.start_ns + edge_ns..sample.end_ns - edge_ns;
+    let (mut seen, mut threads) = (0.0, FxHashMap::<u32, f64>::default());
+    for (time_ns, tid) in entries.filter(|(time_ns, _)| *time_ns >= sample.start_ns) {
+        seen += 1.0;
+        *threads.entry(tid).or_default() += f64::from(middle.contains(&time_ns));
+    }
+    let share = if seen == 0.0 { None } else { Some(threads.values().sum::<f64>() / seen) };
+    let rate = share.map_or(1.0 / on_ns as f64, |share| share / (on_ns - 2 * edge_ns) as f64);
+    rate * speed_up(threads.into_values().collect(), sample.cost_ns * rate)
 }
 
 /// Probes slow a thread down, so it makes its calls this many times faster without them.
@@ -72,4 +97,12 @@ fn the_cost_is_shared_between_the_threads_that_called() {
     assert_eq!(speed_up(vec![100.0], 0.5), 2.0);
     assert_eq!(speed_up(vec![50.0, 50.0], 1.0), 2.0);
     assert_eq!(speed_up(vec![], 0.5), 1.0);
+}
+
+#[test]
+fn a_caller_that_the_tracer_displaces_at_the_edges_is_not_taken_for_a_slow_one() {
+    // A call every 5 us, of which the probes take 3.
+    let entries = (20..180).map(|call| (call * 5000, 7));
+    let sample = Sample { end_ns: 1_000_000, cost_ns: 160.0 * 3000.0, ..Sample::default() };
+    assert_eq!((1.0 / (160.0 * rate_per_call(&sample, entries))).round(), 2000.0);
 }

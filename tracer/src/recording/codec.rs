@@ -159,7 +159,8 @@ impl Codec {
             *entry_ns = hit.time_ns;
         }
         let pairs = hit.words().iter().zip(&pattern.values[1..]).rev();
-        let changed = pairs.fold(0u64, |bits, (word, before)| bits << 1 | u64::from(word != before));
+        let changed =
+            pairs.fold(0u64, |bits, (word, before)| bits << 1 | u64::from(word != before));
         let mut changed = changed << 1 | u64::from(caller != pattern.values[0]);
         numbers.number(changed);
         while changed != 0 {

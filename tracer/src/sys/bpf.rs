@@ -47,7 +47,8 @@ pub fn load_program(
         load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
         (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
         load.license = license.as_ptr() as u64;
-        load.expected_attach_type = if loading == Loading::PerfEvent { 0 } else { ATTACH_UPROBE_MULTI };
+        load.expected_attach_type =
+            if loading == Loading::PerfEvent { 0 } else { ATTACH_UPROBE_MULTI };
         load.prog_flags = if loading == Loading::SleepableMulti { BPF_F_SLEEPABLE } else { 0 };
         for (place, byte) in load.prog_name.iter_mut().zip(name.bytes().take(15)) {
             *place = byte as _;

@@ -124,3 +124,23 @@ pub fn uname() -> (String, String) {
         (text(&names.nodename), text(&names.release))
     }
 }
+
+/// Does the work on that processor if this thread may run there, and else where it is.
+pub fn on_cpu<T>(cpu: usize, work: impl FnOnce() -> T) -> T {
+    const BYTES: usize = size_of::<libc::cpu_set_t>();
+    // SAFETY: a set is plain bits, for which zeroes are valid.
+    let (mut before, mut only): (libc::cpu_set_t, libc::cpu_set_t) = unsafe { std::mem::zeroed() };
+    // SAFETY: both sets have the size that is passed, and `cpu` lies within one.
+    let has_moved = cpu < 8 * BYTES
+        && unsafe {
+            libc::CPU_SET(cpu, &mut only);
+            libc::sched_getaffinity(0, BYTES, &mut before) == 0
+                && libc::sched_setaffinity(0, BYTES, &only) == 0
+        };
+    let result = work();
+    if has_moved {
+        // SAFETY: as above.
+        unsafe { libc::sched_setaffinity(0, BYTES, &before) };
+    }
+    result
+}

@@ -36,7 +36,7 @@ impl Paced {
         Ok(self.0.stdin.as_mut().context("no stdin")?.write_all(b"\n")?)
     }
 
-    /// Calls, the time around their bodies, and wall time, all since the start.
+    /// Calls, the time added to them, and wall time, all since the start.
     fn after(&mut self, time: Duration) -> Result<[f64; 3]> {
         sleep(time);
         self.go()?;
@@ -77,12 +77,6 @@ pub fn sweep(tracer: &Path) -> Result<()> {
 }
 
 fn one_rate(tracer: &Path, rate: u64, threads: u64) -> Result<()> {
-    let mut untraced = Paced::idle(rate, threads)?;
-    untraced.go()?;
-    let [calls, around_ns, _] = untraced.after(REFERENCE)?;
-    let usual_ns = around_ns / calls;
-    drop(untraced);
-
     let mut paced = Paced::idle(rate, threads)?;
     let tool = paced.attach(tracer, &[])?;
     paced.go()?;
@@ -96,8 +90,7 @@ fn one_rate(tracer: &Path, rate: u64, threads: u64) -> Result<()> {
     let (start, end) = (paced.after(SETTLING)?, paced.after(MEASURED)?);
     let sampled = paced.end(tool)?;
 
-    let [calls, around_ns, wall_ns] = [0, 1, 2].map(|index| end[index] - start[index]);
-    let slowdown = 100.0 * (around_ns - calls * usual_ns) / wall_ns;
+    let slowdown = 100.0 * (end[1] - start[1]) / (end[2] - start[2]);
     let number = |value: &Value| value.as_f64().unwrap_or(f64::NAN);
     let seen = number(&sampled["calls"]);
     let estimate = sampled["sampled"]["estimated_calls"].as_f64().unwrap_or(seen);

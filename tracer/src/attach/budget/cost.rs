@@ -94,7 +94,10 @@ impl Usage {
     pub const ONE_CALL: Self = Self { calls: 1, chill: 0 };
 
     pub fn since(self, before: Self) -> Self {
-        Self { calls: self.calls.saturating_sub(before.calls), chill: self.chill.saturating_sub(before.chill) }
+        Self {
+            calls: self.calls.saturating_sub(before.calls),
+            chill: self.chill.saturating_sub(before.chill),
+        }
     }
 }
 
@@ -122,7 +125,10 @@ impl Costs {
     }
 
     pub fn approach(&mut self, measured: Self) {
-        self.warm.iter_mut().zip(measured.warm).for_each(|(cost, now)| *cost += (now - *cost) / 3.0);
+        self.warm
+            .iter_mut()
+            .zip(measured.warm)
+            .for_each(|(cost, now)| *cost += (now - *cost) / 3.0);
         self.cold += (measured.cold - self.cold) / 8.0;
     }
 
@@ -141,8 +147,7 @@ impl fmt::Display for Costs {
 
 pub struct Meter {
     links: Vec<Link>,
-    /// Under a seccomp filter, some kernels would kill us for a uretprobe.
-    safe_returns: bool,
+    pub stopwatch: Stopwatch,
 }
 
 impl Meter {
@@ -175,11 +180,24 @@ impl Meter {
         if !safe_returns {
             links.push(context.linker.link(&file, &offsets[2..], true, target)?);
         }
-        Ok(Self { links, safe_returns })
+        Ok(Self { links, stopwatch: Stopwatch { safe_returns } })
     }
 
+    pub fn close(self, context: &Context) {
+        self.links.into_iter().for_each(|link| context.closer.close(link));
+    }
+}
+
+/// Times calls of the subjects, which a [`Meter`] keeps probed.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    /// Under a seccomp filter, some kernels would kill us for a uretprobe.
+    safe_returns: bool,
+}
+
+impl Stopwatch {
     /// The thread should have slept before, so that its first call is a cold one.
-    pub fn measure(&self) -> Costs {
+    pub fn measure(self) -> Costs {
         let first_ns = self.time(SUBJECTS[0], 1);
         // The median leaves out the batches that were preempted.
         let warm = SUBJECTS.map(|subject| {
@@ -191,17 +209,21 @@ impl Meter {
     }
 
     /// Makes calls of the cheapest kind, and gives the time that the fastest batch took for each.
-    pub fn least_ns(&self) -> u64 {
+    pub fn least_ns(self) -> u64 {
         (0..BATCHES).map(|_| self.time(SUBJECTS[0], CALLS_IN_BATCH) as u64).min().unwrap_or(0)
     }
 
-    fn time(&self, subject: extern "C" fn() -> i32, calls: u32) -> f64 {
+    /// How many times dearer than `costs` a call is here and now.
+    pub fn surcharge(self, costs: Costs) -> f64 {
+        self.time(SUBJECTS[0], 2);
+        let mut batches = [(); 3].map(|()| self.time(SUBJECTS[0], 4));
+        batches.sort_by(f64::total_cmp);
+        (batches[1] / costs.warm[0]).clamp(0.5, 2.0)
+    }
+
+    fn time(self, subject: extern "C" fn() -> i32, calls: u32) -> f64 {
         let (subject, start) = (if self.safe_returns { with_ret } else { subject }, now_ns());
         (0..calls).for_each(|_| _ = std::hint::black_box(subject)());
         (now_ns() - start) as f64 / f64::from(calls)
-    }
-
-    pub fn close(self, context: &Context) {
-        self.links.into_iter().for_each(|link| context.closer.close(link));
     }
 }

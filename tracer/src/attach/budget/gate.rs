@@ -15,7 +15,7 @@ use crate::attach::{Context, Kernel, Message};
 use crate::event::ProcessId;
 use crate::sys::clock::now_ns;
 
-/// What a window saw.
+/// What a window saw. One of no length saw nothing, and the rates of the last still hold.
 #[derive(Default)]
 pub struct Sample {
     pub process: ProcessId,
@@ -70,6 +70,13 @@ impl Gate {
             context.kernel.remove_site(InProcess { process: key, value });
         }
         let end_ns = now_ns();
+        // When tracing ends, nothing follows the last window to stand for the time since.
+        let last = self.covered_ns.iter().filter(|_| steady.is_empty() && gated.sites.is_empty());
+        let last = Vec::from_iter(last.map(|(&slot, covered_ns)| SampledSlot {
+            slot,
+            calls: 0,
+            off_ns: end_ns - covered_ns,
+        }));
         let covered =
             |site: &Site| (site.slot, *self.covered_ns.get(&site.slot).unwrap_or(&end_ns));
         self.covered_ns = gated.sites.values().map(covered).collect();
@@ -77,8 +84,13 @@ impl Gate {
         self.idle_plan = context.tables.plan(&Plan::default()).unwrap_or(0);
         self.shut(&context.kernel);
         let slots = self.covered_ns.keys().map(|&slot| SampledSlot { slot, calls: 0, off_ns: 0 });
-        let sample =
-            Sample { process, start_ns: end_ns, end_ns, cost_ns: 0.0, slots: slots.collect() };
+        let sample = Sample {
+            process,
+            start_ns: end_ns,
+            end_ns,
+            cost_ns: 0.0,
+            slots: slots.chain(last).collect(),
+        };
         if !sample.slots.is_empty() {
             context.outbox.send(Message::Window(sample));
         }

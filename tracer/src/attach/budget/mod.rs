@@ -31,7 +31,7 @@ use crate::sys::{SharedMemory, page_size};
 const SECOND_NS: u64 = 1_000_000_000;
 const POLL: Duration = Duration::from_millis(50);
 /// The rest of the budget is for bursts, and for hits that cost more than measured.
-const PLANNED_SHARE: f64 = 0.7;
+const PLANNED_SHARE: f64 = 0.6;
 /// The least that a call puts into the ring.
 const BYTES_PER_CALL: f64 = 40.0;
 
@@ -49,7 +49,7 @@ impl Governor {
     /// Enforces the attacher's `budget`, which may change later.
     pub fn start(attacher: &Arc<Mutex<Attacher>>, meter: Meter) -> Result<Self> {
         let context = &lock(attacher).context;
-        let costs = meter.measure().with_usual_chill();
+        let costs = meter.stopwatch.measure().with_usual_chill();
         log::info!("a traced call costs {costs}");
         let planner = Planner {
             attacher: attacher.clone(),
@@ -111,7 +111,7 @@ impl Planner {
                 // The cost follows the processor's clock and load. Estimates depend on it.
                 let is_sampling = self.processes.values().any(|it| it.switch.is_some());
                 if now - measured_ns >= SECOND_NS * if is_sampling { 1 } else { 30 } {
-                    self.costs.approach(self.meter.measure());
+                    self.costs.approach(self.meter.stopwatch.measure());
                     measured_ns = now;
                 }
                 let calls_in_a_second = self.look() * 1e9 / self.costs.highest();
@@ -180,7 +180,13 @@ impl Planner {
         }
         governed.switch.take_if(|switch| switch.is_finished());
         if governed.switch.is_none() && !traced.sampled.is_empty() {
-            let switch = Switch::new(&self.attacher, &governed.account, traced, context);
+            let switch = Switch::new(
+                &self.attacher,
+                &governed.account,
+                self.meter.stopwatch,
+                traced,
+                context,
+            );
             governed.switch = std::thread::Builder::new().spawn(move || _ = switch.run()).ok();
         }
     }

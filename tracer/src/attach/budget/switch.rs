@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::account::Account;
-use super::cost::Usage;
+use super::cost::{Stopwatch, Usage};
 use super::gate::{Gate, Sample, SampledSlot};
 use super::lock;
 use crate::attach::link::{Link, Target};
@@ -21,7 +21,7 @@ use crate::attach::{Attacher, Context, Kernel, Message, Outbox};
 use crate::event::{GapKind, ProcessId};
 use crate::output::units::counted;
 use crate::sys::clock::now_ns;
-use crate::sys::process::make_thread_urgent;
+use crate::sys::process::{make_thread_urgent, on_cpu};
 
 /// Closing a link takes the kernel up to half of this.
 const CYCLE_NS: f64 = 150e6;
@@ -34,6 +34,10 @@ const LONGEST_PAUSE_NS: f64 = 10e9;
 const CHECK_NS: u64 = 10_000_000;
 /// Writing a breakpoint copies a page of the target and flushes its TLB. In calls, for each site.
 const SWITCH_CALLS: f64 = 16.0;
+/// Above this load, the estimate depends enough on the cost of a call to measure that each time.
+const HEAVY_LOAD: f64 = 0.1;
+/// What that measuring takes from the thread that it displaces, in calls.
+const MEASURING_CALLS: f64 = 24.0;
 /// A function goes back to full tracing by its load over about this long.
 const COOLING_NS: f64 = 5e9;
 
@@ -42,6 +46,9 @@ pub struct Switch {
     account: Arc<Mutex<Account>>,
     gate: Arc<Mutex<Gate>>,
     kernel: Arc<Kernel>,
+    stopwatch: Stopwatch,
+    /// How many times dearer than their price the calls of the last window were.
+    surcharge: f64,
     outbox: Outbox,
     pid: u32,
     process: ProcessId,
@@ -56,6 +63,7 @@ impl Switch {
     pub fn new(
         attacher: &Arc<Mutex<Attacher>>,
         account: &Arc<Mutex<Account>>,
+        stopwatch: Stopwatch,
         traced: &Traced,
         context: &Context,
     ) -> Self {
@@ -64,6 +72,8 @@ impl Switch {
             account: account.clone(),
             gate: traced.gate.clone(),
             kernel: context.kernel.clone(),
+            stopwatch,
+            surcharge: 1.0,
             outbox: context.outbox.clone(),
             pid: traced.info.pid,
             process: traced.info.id,
@@ -89,7 +99,7 @@ impl Switch {
             let mut account = lock(&self.account);
             let price = |&slot| account.costs.of(account.hits(slot), Usage::ONE_CALL);
             let call_ns = self.loads.keys().map(price).reduce(f64::max);
-            let switch_ns = idle_hits * call_ns.unwrap_or(account.costs.highest())
+            let switch_ns = idle_hits * self.surcharge * call_ns.unwrap_or(account.costs.highest())
                 + sites as f64 * SWITCH_CALLS * account.costs.lowest();
             account.spend(switch_ns);
             let available = (account.allowance - account.steady_load).max(0.1 * account.allowance)
@@ -188,9 +198,18 @@ impl Switch {
         {}
         let mut gate = current()?;
         gate.shut(&kernel);
-        let (end_ns, cost_ns) = (now_ns(), cost_ns());
+        let (end_ns, priced_ns) = (now_ns(), cost_ns());
 
         let on_ns = (end_ns - start_ns).max(1) as f64;
+        self.surcharge = 1.0;
+        let mut extra_ns = 0.0;
+        if priced_ns > HEAVY_LOAD * on_ns {
+            // A call's cost differs by a third between cores, with what their sibling threads do.
+            let (&hottest, _) = slots.iter().zip(used()).max_by_key(|(_, (calls, _))| *calls)?;
+            self.surcharge = on_cpu(kernel.recent_cpu(hottest), || self.stopwatch.surcharge(costs));
+            extra_ns = priced_ns * (self.surcharge - 1.0) + MEASURING_CALLS * costs.lowest();
+        }
+        let cost_ns = priced_ns * self.surcharge;
         let mut sample = Sample { process: self.process, start_ns, end_ns, cost_ns, slots: vec![] };
         for (&slot, (calls, slot_ns)) in slots.iter().zip(used()) {
             let off_ns = start_ns.saturating_sub(gate.covered_ns.insert(slot, end_ns)?);
@@ -203,7 +222,9 @@ impl Switch {
             *load += weight * (slot_ns / on_ns - *load);
         }
         self.outbox.send(Message::Window(sample));
-        Some((cost_ns / on_ns, cost_ns >= limit_ns))
+        drop(gate);
+        lock(&self.account).spend(extra_ns);
+        Some(((priced_ns + extra_ns) / on_ns, priced_ns >= limit_ns))
     }
 
     /// Goes back to tracing in full what has cooled down. `None` if that is everything.
