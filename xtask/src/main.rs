@@ -28,9 +28,8 @@ Usage: cargo xtask COMMAND
                             MACHINE: x86_64-5.10, x86_64-6.1 or aarch64-5.10
   lint                    Run rustfmt, clippy, shellcheck, ruff and mypy
   build-ebpf [--check]    Rebuild tracer/probes/*.o, or fail if they are stale
-  bench [--long]          Measure the tracer beside empty probes and bpftrace
-                            --long: with ten million calls too
-  bench --fleet           Measure only the budget and the daemon
+  bench [PART...]         Measure the tracer beside empty probes and bpftrace
+                            PART: calls, startup, jobs, volume, scaling, daemon or budget
   dist [--binary FILE --into FOLDER]
                           Build a static binary, a tarball and a .deb into target/dist
                             or package a binary that is built already
@@ -67,15 +66,12 @@ fn dispatch(arguments: &[&str]) -> Option<Result<()>> {
         ["lint"] => lint::run(),
         ["build-ebpf"] => ebpf::build(),
         ["build-ebpf", "--check"] => ebpf::check(),
-        ["bench"] => bench::run(false),
-        ["bench", "--long"] => bench::run(true),
-        ["bench", "--fleet"] => bench::fleet::run(),
-        [bench::fleet::AS_ROOT, tracer] => bench::fleet::measure(tracer.as_ref()),
+        ["bench", parts @ ..] if parts.iter().all(bench::is_part) => bench::run(parts),
         ["dist"] => dist::run(),
         ["dist", "--binary", binary, "--into", folder] => {
             dist::package(binary.as_ref(), folder.as_ref())
         }
-        [bench::AS_ROOT, tracer, long] => bench::measure(tracer.as_ref(), long.parse().ok()?),
+        [bench::AS_ROOT, tracer, parts @ ..] => bench::measure(tracer.as_ref(), parts),
         _ => return None,
     })
 }

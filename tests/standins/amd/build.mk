@@ -35,7 +35,8 @@ $(RIG)/libother_tool.so: amd/workloads/other_tool.cpp $(THUNK)
 # ROCr 5.2.3 refuses the code objects that clang writes by default.
 FOR_GPU := -O2 -nogpulib -mcode-object-version=4
 
-$(RIG)/hip_tour: amd/workloads/hip_tour.hip $(THUNK)
+HIP_PROGRAMS := $(RIG)/hip_tour $(RIG)/hip_launches
+$(HIP_PROGRAMS): $(RIG)/%: amd/workloads/%.hip $(THUNK)
 	clang++-22 $(FOR_GPU) -Wall -Werror -nogpuinc --offload-arch=gfx90a --no-offload-new-driver \
 		-fhip-new-launch-api -D__HIP_PLATFORM_AMD__ -isystem $(ROCM)/5.2.3/include -c $< -o $@.o
 	$(CXX) $@.o $(RIG_LINK) -lamdhip64
@@ -50,4 +51,4 @@ $(CODE_OBJECTS): $(RIG)/code/%.co: amd/workloads/kernels.cl
 	mkdir -p $(@D) && clang-22 -target amdgcn-amd-amdhsa $(FOR_GPU) $(CODE_FLAGS) $< -o $@
 
 .PHONY: rocm
-rocm: $(HSA_PROGRAMS) $(RIG)/hip_tour $(RIG)/libother_tool.so $(CODE_OBJECTS)
+rocm: $(HSA_PROGRAMS) $(HIP_PROGRAMS) $(RIG)/libother_tool.so $(CODE_OBJECTS)

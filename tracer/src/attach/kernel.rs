@@ -66,9 +66,7 @@ impl Kernel {
             ("THREADS", thread_count),
             ("THREAD_OWNERS", thread_count),
         ];
-        let mut object = Object::parse(
-            &std::env::var("OBJ").map_or(OBJECT.to_vec(), |it| std::fs::read(it).unwrap()),
-        )?; // TEMP
+        let mut object = Object::parse(OBJECT)?;
         let wake_bytes = (ring_bytes as u64 / 4).to_ne_bytes();
         let flags = [[host::is_in_pid_namespace().into()], [if with_log { u8::MAX } else { 0 }]];
         let with_native = [stacks.native.is_some().into()];
@@ -161,12 +159,12 @@ impl Kernel {
 
     fn program(&self, name: &str, loading: Loading) -> Result<OwnedFd> {
         self.load_program(name, loading, &mut []).map_err(|error| {
-            let mut log = vec![0; 16 << 20];
+            let mut log = vec![0; 1 << 16];
             let _ = self.load_program(name, loading, &mut log);
             let log = String::from_utf8_lossy(&log);
-            let is_figure = |line: &&str| ["processed ", "verification time", "stack depth"].iter().any(|it| line.starts_with(it));
-            let mut lines = log.trim_end_matches('\0').lines().rev().skip_while(is_figure);
-            let reason = lines.next().unwrap_or_default();
+            let lines = log.trim_end_matches('\0').lines();
+            let reasons = lines.take_while(|line| !line.starts_with("verification time"));
+            let reason = Vec::from_iter(reasons).join(", ");
             anyhow!("the kernel refused the probe program: {error} {reason}; please report this with the output of `npu-trace doctor`")
         })
     }

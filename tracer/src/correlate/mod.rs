@@ -16,8 +16,8 @@ const IDLE_THREADS: usize = 4096;
 /// The open calls of one process, outermost first on each thread.
 #[derive(Default)]
 pub struct OpenCalls {
+    #[expect(clippy::vec_box, reason = "calls are large, and their boxes are used again")]
     threads: FxHashMap<u32, Vec<Box<Open>>>,
-    /// Calls are large, so they are boxed, and a box is used again.
     spare: Option<Box<Open>>,
 }
 

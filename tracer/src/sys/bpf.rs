@@ -11,6 +11,8 @@ use aya_obj::generated::{BPF_F_SLEEPABLE, bpf_attr, bpf_cmd, bpf_insn, bpf_prog_
 use super::{checked, new_fd};
 
 const ATTACH_UPROBE_MULTI: u32 = 48;
+/// The level of the verifier's log that leaves out its walk through the instructions.
+const ONLY_VERDICT: u32 = 4;
 
 fn attributes() -> bpf_attr {
     // SAFETY: the union holds only integers.
@@ -32,7 +34,7 @@ pub enum Loading {
     SleepableMulti,
 }
 
-/// `log` takes the end of the verifier's reasons, if it is not empty.
+/// `log` takes the verifier's reasons, if it is not empty.
 pub fn load_program(
     name: &str,
     code: &[bpf_insn],
@@ -55,7 +57,7 @@ pub fn load_program(
         }
         if !log.is_empty() {
             (load.log_level, load.log_buf, load.log_size) =
-                (1, log.as_mut_ptr() as u64, log.len() as u32);
+                (ONLY_VERDICT, log.as_mut_ptr() as u64, log.len() as u32);
         }
         new_fd(bpf(bpf_cmd::BPF_PROG_LOAD, &mut attributes))
     }

@@ -58,7 +58,7 @@ impl Paced {
     }
 }
 
-pub fn sweep(tracer: &Path) -> Result<()> {
+pub fn measure(tracer: &Path) -> Result<()> {
     println!("\nA step from idle to full rate under --budget 1%; one run each");
     println!(
         "  Slowdown is that of all threads together, after the first 5 s. The rest are errors:"

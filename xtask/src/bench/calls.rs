@@ -3,17 +3,22 @@
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::Subject;
 use super::programs::{DEFAULTS, EMPTY_PROBES, THROUGH_TRACEFS, Target, Tool};
-use super::samples::{Samples, print_row};
+use super::samples::{in_turns, print_row};
 
-const ROUNDS: usize = 15;
 /// Enough for the tracer to drain the ring during a round, so that its work is in the figure.
 const CALLS: u64 = 50_000;
 const ROUND_TRIPS: u64 = 10_000;
 
-pub fn cost(tracer: &Path) -> Result<()> {
+pub fn measure(tracer: &Path) -> Result<()> {
+    cost(tracer)?;
+    idle_probes(tracer)
+}
+
+fn cost(tracer: &Path) -> Result<()> {
     for subject in [Subject::push(), Subject::endbr64(), Subject::libcuda()] {
         let start = || Target::start(&subject);
         let mut targets = [start()?, start()?, start()?, start()?];
@@ -35,13 +40,19 @@ pub fn cost(tracer: &Path) -> Result<()> {
         print_row("added by bpftrace's histogram, us", &theirs);
         print_row("attach / floor", ours.by_round(&floor, |a, b| a / b));
         print_row("bpftrace / attach", theirs.by_round(&ours, |a, b| a / b));
+        let summary = recorded.summary()?;
+        let microseconds = |value: &Value| value.as_f64().unwrap_or(f64::NAN) / 1e3;
+        let reported = microseconds(&summary["apis"][0]["p50_ns"]);
+        let stated = microseconds(&summary["meta"]["probe_cost"]["in_latency_ns"]);
+        print_row("reported latency (p50), us", format_args!("{reported:8.2}"));
+        print_row("the probes' part of it by the summary, us", format_args!("{stated:8.2}"));
         print_row("events lost", format_args!("{:8}", recorded.lost_events()?));
     }
     Ok(())
 }
 
 /// Some ways to attach slow down every context switch, even when no probe is hit.
-pub fn idle_probes(tracer: &Path) -> Result<()> {
+fn idle_probes(tracer: &Path) -> Result<()> {
     let start = || Target::start(&Subject::hundred_operators());
     let mut targets = [start()?, start()?, start()?];
     let by_default = Tool::attach(tracer, &targets[1], DEFAULTS)?;
@@ -55,22 +66,4 @@ pub fn idle_probes(tracer: &Path) -> Result<()> {
     print_row("200 idle functions probed, us", default);
     print_row("200 idle functions probed through tracefs, us", tracefs);
     Ok(())
-}
-
-fn in_turns<const N: usize>(
-    targets: &mut [Target; N],
-    measure: impl Fn(&mut Target) -> Result<f64>,
-) -> Result<[Samples; N]> {
-    let mut samples = std::array::from_fn(|_| Samples::default());
-    for target in targets.iter_mut() {
-        measure(target)?; // to warm up
-    }
-    for round in 0..ROUNDS {
-        for index in (0..N).map(|turn| (round + turn) % N) {
-            samples[index].push(measure(&mut targets[index])?);
-            // The recorder finishes its backlog now, and not in another's turn.
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-    }
-    Ok(samples)
 }

@@ -2,9 +2,11 @@
 
 mod budget;
 mod calls;
-pub mod fleet;
+mod daemon;
+mod jobs;
 mod programs;
 mod samples;
+mod scaling;
 mod startup;
 mod volume;
 
@@ -54,28 +56,37 @@ impl Subject {
     }
 }
 
-pub fn run(long: bool) -> Result<()> {
-    ensure!(ARCH == "x86_64", "the benchmark's functions are written for x86-64");
-    setup(&["packages", "nvidia"])?;
-    build::make(ARCH).args(["bench", "fleet"]).run()?;
-    let tracer = build::tracer(ARCH)?;
-    as_root(std::env::current_exe()?).arg(AS_ROOT).arg(tracer).arg(long.to_string()).run()
+type Part = (&'static str, fn(&Path) -> Result<()>);
+
+const PARTS: [Part; 7] = [
+    ("calls", calls::measure),
+    ("startup", startup::measure),
+    ("jobs", jobs::measure),
+    ("volume", volume::measure),
+    ("scaling", scaling::measure),
+    ("daemon", daemon::measure),
+    ("budget", budget::measure),
+];
+
+pub fn is_part(name: &&str) -> bool {
+    PARTS.iter().any(|(known, _)| known == name)
 }
 
-pub fn measure(tracer: &Path, long: bool) -> Result<()> {
+/// No parts mean all.
+pub fn run(parts: &[&str]) -> Result<()> {
+    ensure!(ARCH == "x86_64", "the benchmark's functions are written for x86-64");
+    setup(&["packages", "nvidia", "torch-npu", "rocm"])?;
+    build::make(ARCH).args(["all", "bench", "fleet", "rocm"]).run()?;
+    let tracer = build::tracer(ARCH)?;
+    as_root(std::env::current_exe()?).arg(AS_ROOT).arg(tracer).args(parts).run()
+}
+
+pub fn measure(tracer: &Path, parts: &[&str]) -> Result<()> {
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
     let cpus = fs::read_to_string("/proc/cpuinfo")?;
     let model = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));
     println!("Linux {}, {} CPUs, {}", kernel.trim(), cores(), model.unwrap_or("unknown model"));
     println!("Figures are medians, with the first and third quartile in brackets.");
-
-    calls::cost(tracer)?;
-    calls::idle_probes(tracer)?;
-    startup::measure(tracer)?;
-    volume::measure(tracer, 1_000_000)?;
-    fleet::measure(tracer)?;
-    if long {
-        volume::measure(tracer, 10_000_000)?;
-    }
-    Ok(())
+    let mut wanted = PARTS.iter().filter(|(name, _)| parts.is_empty() || parts.contains(name));
+    wanted.try_for_each(|(_, measure)| measure(tracer))
 }

@@ -20,7 +20,7 @@ pub const DEFAULTS: Environment = &[];
 pub const EMPTY_PROBES: Environment = &[("NPU_TRACE_EMPTY_PROBES", "1")];
 pub const THROUGH_TRACEFS: Environment = &[("NPU_TRACE_WITHOUT", "uprobe_multi")];
 
-/// A running `tests/standins/bench/loop.c`.
+/// A running `tests/standins/bench/loop.c`, or a job that answers as it does.
 pub struct Target {
     process: Process,
     answers: BufReader<ChildStdout>,
@@ -38,11 +38,16 @@ impl Target {
         fs::copy(&subject.library, &library).context(subject.library.display().to_string())?;
 
         let mut program = command(standins(std::env::consts::ARCH).join("bench/loop"));
-        program.arg(&library).arg(subject.symbol).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = Process::spawn(&mut program)?;
+        let target = Self::of(program.arg(&library).arg(subject.symbol))?;
+        Ok(Self { library, symbol: subject.symbol, folder, ..target })
+    }
+
+    pub fn of(program: &mut Command) -> Result<Self> {
+        let mut process = Process::spawn(program.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
         let mut answers = reader(&mut process.stdout);
         wait_for_line(&mut answers, "ready")?;
-        Ok(Self { process, answers, library, symbol: subject.symbol, calls_made: 0, folder })
+        let (library, folder) = (PathBuf::new(), tempdir()?);
+        Ok(Self { process, answers, library, symbol: "", calls_made: 0, folder })
     }
 
     /// Microseconds for each call of one thread.
@@ -124,10 +129,20 @@ impl Tool {
         Ok(tool)
     }
 
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: `kill` takes no pointers, and the child has not been reaped.
+        unsafe { libc::kill(self.process.id() as i32, signal) };
+    }
+
+    /// The CPU time of the main thread, which does all the work on calls.
+    pub fn reader_seconds(&self) -> Result<f64> {
+        let figures = fs::read_to_string(format!("/proc/{}/schedstat", self.process.id()))?;
+        Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+    }
+
     /// Presses Ctrl-C.
     pub fn stop(self) -> Result<Outcome> {
-        // SAFETY: `kill` takes no pointers, and the child has not been reaped.
-        unsafe { libc::kill(self.process.id() as i32, libc::SIGINT) };
+        self.signal(libc::SIGINT);
         self.wait()
     }
 
@@ -148,22 +163,33 @@ impl Outcome {
         self.output.first().context("npu-trace printed no summary")
     }
 
-    /// Fails unless the tool saw every call, since a figure for less work would mislead.
-    pub fn check_count(&self, target: &Target) -> Result<()> {
-        let sum = |rows: &Value, field| -> u64 {
-            rows.as_array().into_iter().flatten().filter_map(|row| row[field].as_u64()).sum()
-        };
+    pub fn calls(&self) -> u64 {
         let count = |document: &Value| {
             sum(&document["apis"], "calls") + sum(&document["data"]["@ns"], "count")
         };
-        let (seen, made) = (self.output.iter().map(count).sum::<u64>(), target.calls_made);
+        self.output.iter().map(count).sum()
+    }
+
+    /// Fails unless the tool saw every call, since a figure for less work would mislead.
+    pub fn check_count(&self, target: &Target) -> Result<()> {
+        let (seen, made) = (self.calls(), target.calls_made);
         ensure!(seen == made, "a tracer counted {seen} of {made} calls to {}", target.symbol);
+        Ok(())
+    }
+
+    pub fn check_launches(&self, target: &Target) -> Result<()> {
+        let (seen, made) = (sum(&self.summary()?["kernels"], "launches"), target.calls_made);
+        ensure!(seen == made, "the tracer counted {seen} of {made} launches");
         Ok(())
     }
 
     pub fn lost_events(&self) -> Result<u64> {
         self.summary()?["coverage"]["lost_events"].as_u64().context("no count of lost events")
     }
+}
+
+fn sum(rows: &Value, field: &str) -> u64 {
+    rows.as_array().into_iter().flatten().filter_map(|row| row[field].as_u64()).sum()
 }
 
 /// Waits for a child to end and gives its peak resident size, leaving it to be reaped.

@@ -2,6 +2,12 @@
 
 use std::fmt;
 
+use anyhow::Result;
+
+use super::programs::Target;
+
+pub const ROUNDS: usize = 31;
+
 #[derive(Default)]
 pub struct Samples(Vec<f64>);
 
@@ -24,6 +30,24 @@ impl fmt::Display for Samples {
         let digits = formatter.precision().unwrap_or(2);
         write!(formatter, "{median:8.digits$} [{low:.digits$}, {high:.digits$}]")
     }
+}
+
+pub fn in_turns<const N: usize>(
+    targets: &mut [Target; N],
+    measure: impl Fn(&mut Target) -> Result<f64>,
+) -> Result<[Samples; N]> {
+    let mut samples = std::array::from_fn(|_| Samples::default());
+    for target in targets.iter_mut() {
+        measure(target)?; // to warm up
+    }
+    for round in 0..ROUNDS {
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            samples[index].push(measure(&mut targets[index])?);
+            // The recorder finishes its backlog now, and not in another's turn.
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+    Ok(samples)
 }
 
 pub fn print_row(title: &str, figure: impl fmt::Display) {

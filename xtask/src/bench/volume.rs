@@ -1,48 +1,64 @@
-//! A long trace at the highest rate that the machine can make, and reading it back.
+//! Long traces at the highest rate that the machine can make.
 
 use std::fs;
 use std::path::Path;
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::Subject;
 use super::programs::{DEFAULTS, Target, Tool};
-use super::samples::{Samples, print_row};
-use crate::shell::{command, cores};
+use super::samples::{ROUNDS, Samples, print_row};
+use crate::shell::cores;
 
-const ROUNDS: usize = 3;
+const FLOOD: Duration = Duration::from_secs(60);
+/// These fit into the default ring.
+const BACKLOG_CALLS: u64 = 80_000;
 
-pub fn measure(tracer: &Path, calls: u64) -> Result<()> {
-    let threads = cores() as u64;
-    let mut figures = <[Samples; 5]>::default();
-    let [rate, attach_peak, size, report_rate, report_peak] = &mut figures;
-    let mut lost = 0;
-    for _ in 0..ROUNDS {
-        let mut target = Target::start(&Subject::push())?;
-        let tool = Tool::attach(tracer, &target, DEFAULTS)?;
-        rate.push(threads as f64 / target.call(calls / threads, threads)?);
+pub fn measure(tracer: &Path) -> Result<()> {
+    pipeline(tracer)?;
+    flood(tracer)
+}
+
+/// The tracer is stopped while its ring fills, so that it then works alone and without a pause.
+fn pipeline(tracer: &Path) -> Result<()> {
+    println!(
+        "\nFrom the ring to the summary and the recording, million calls a second of CPU time"
+    );
+    for subject in [Subject::push(), Subject::libcuda()] {
+        let mut target = Target::start(&subject)?;
+        let (tool, mut rates) = (Tool::attach(tracer, &target, DEFAULTS)?, Samples::default());
+        for _ in 0..ROUNDS {
+            let before = tool.reader_seconds()?;
+            tool.signal(libc::SIGSTOP);
+            target.call(BACKLOG_CALLS, 1)?;
+            tool.signal(libc::SIGCONT);
+            sleep(Duration::from_millis(200));
+            rates.push(BACKLOG_CALLS as f64 / 1e6 / (tool.reader_seconds()? - before));
+        }
         let traced = tool.stop()?;
         traced.check_count(&target)?;
-        lost += traced.lost_events()?;
-        attach_peak.push(traced.peak_megabytes);
-        size.push(fs::metadata(target.recording())?.len() as f64 / target.calls_made as f64);
-
-        let start = Instant::now();
-        let mut report = command(tracer);
-        let read =
-            Tool::spawn(report.args(["report", "--json"]).arg(target.recording()))?.wait()?;
-        report_rate.push(target.calls_made as f64 / 1e6 / start.elapsed().as_secs_f64());
-        read.check_count(&target)?;
-        report_peak.push(read.peak_megabytes);
+        anyhow::ensure!(traced.lost_events()? == 0, "the backlog overflowed the ring");
+        print_row(subject.symbol, rates);
     }
+    Ok(())
+}
 
-    println!("\n{} million calls from {threads} threads", calls / 1_000_000);
-    print_row("traced, million calls a second", rate);
-    print_row(&format!("events lost in {ROUNDS} rounds"), format_args!("{lost:8}"));
-    print_row("recording, bytes a call", size);
-    print_row("attach, peak resident MB", attach_peak);
-    print_row("report, million calls a second", report_rate);
-    print_row("report, peak resident MB", report_peak);
+fn flood(tracer: &Path) -> Result<()> {
+    let (threads, mut target) = (cores() as u64, Target::start(&Subject::push())?);
+    let (tool, start) = (Tool::attach(tracer, &target, DEFAULTS)?, Instant::now());
+    let mut rates = Samples::default();
+    while start.elapsed() < FLOOD {
+        rates.push(threads as f64 / target.call(1_000_000, threads)?);
+    }
+    let traced = tool.stop()?;
+    traced.check_count(&target)?;
+    let bytes = fs::metadata(target.recording())?.len() as f64 / target.calls_made as f64;
+
+    println!("\nA minute of calls from {threads} threads");
+    print_row("traced, million calls a second", rates);
+    print_row("events lost", format_args!("{:8}", traced.lost_events()?));
+    print_row("recording, bytes a call", format_args!("{bytes:8.1}"));
     Ok(())
 }

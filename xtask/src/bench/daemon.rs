@@ -12,24 +12,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::budget;
 use super::samples::print_row;
 use crate::build;
 use crate::process::{Process, reader, wait_for_line};
-use crate::shell::{Run, as_root, command};
+use crate::shell::command;
 
-pub const AS_ROOT: &str = "bench-fleet-as-root";
 const QUIET: Duration = Duration::from_secs(10);
-
-pub fn run() -> Result<()> {
-    build::make(ARCH).arg("fleet").run()?;
-    as_root(std::env::current_exe()?).arg(AS_ROOT).arg(build::tracer(ARCH)?).run()
-}
-
-pub fn measure(tracer: &Path) -> Result<()> {
-    footprint(tracer)?;
-    budget::sweep(tracer)
-}
 
 struct Daemon {
     process: Process,
@@ -104,7 +92,7 @@ impl Drop for Launcher {
     }
 }
 
-fn footprint(tracer: &Path) -> Result<()> {
+pub fn measure(tracer: &Path) -> Result<()> {
     let mut shell = command("sh");
     let libraries = ["acl/classic", "ascend/lib"].map(|it| build::standins(ARCH).join(it));
     shell.env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);

@@ -1,0 +1,30 @@
+"""Steps of a small model, for the benchmark. Answers requests as `standins/bench/loop.c` does."""
+
+import sys
+import time
+
+import torch
+import torch_npu  # noqa: F401
+
+
+def step(batch: torch.Tensor, layers: list[torch.Tensor]) -> None:
+    x = batch.npu()
+    for weights in layers:
+        x = torch.relu(x @ weights) + x
+    x.cpu()
+
+
+def main() -> None:
+    torch.npu.set_device(0)
+    batch = torch.zeros(16, 64)
+    layers = [torch.empty(64, 64, device="npu") for _ in range(8)]
+    step(batch, layers)
+    print("ready", flush=True)
+    for request in sys.stdin:
+        start = time.monotonic_ns()
+        for _ in range(int(request.split()[1])):
+            step(batch, layers)
+        print(time.monotonic_ns() - start, flush=True)
+
+
+main()
