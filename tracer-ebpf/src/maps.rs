@@ -92,10 +92,11 @@ pub fn element<V>(map: &Array<V>, index: u32) -> Option<&'static mut V> {
 }
 
 /// Hides a value's origin from the compiler, so that a bounds check on it stays where the
-/// verifier needs it.
+/// verifier needs it. The addition hides it from old verifiers too, which go wrong on a second
+/// check that the first has decided.
 #[inline(always)]
 pub fn opaque(mut value: usize) -> usize {
     // SAFETY: the instruction leaves the register as it is.
-    unsafe { core::arch::asm!("{0} = {0}", inout(reg) value, options(nostack)) };
+    unsafe { core::arch::asm!("{0} += 0", inout(reg) value, options(nostack)) };
     value
 }
