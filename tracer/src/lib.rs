@@ -39,6 +39,7 @@ mod stuck;
 mod subscriber;
 mod summary;
 mod sys;
+mod top;
 mod vendor;
 
 pub use record::{

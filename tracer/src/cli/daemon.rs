@@ -11,8 +11,6 @@ use anyhow::{Result, anyhow};
 use super::config::{self, Daemon};
 use super::say;
 use super::tracing::Trace;
-use crate::attach::Policy;
-use crate::catalog::{CATALOG, Kind};
 use crate::daemon::http::{self, Published};
 use crate::daemon::incidents::Folder;
 use crate::daemon::metrics::Family;
@@ -28,15 +26,6 @@ const ROUND: Duration = Duration::from_secs(1);
 const LAST_PUSH: Duration = Duration::from_secs(3);
 
 impl Daemon {
-    fn policy(&self) -> Result<Policy> {
-        let mut policy = self.choice.policy()?;
-        // No metric comes from a profiler's records, and reading them would use up the budget.
-        for api in CATALOG.apis.iter().filter(|api| api.kind == Kind::Records) {
-            policy.selection.set_domain(&api.domain, false)?;
-        }
-        Ok(policy)
-    }
-
     fn watching(&self) -> Watching {
         Watching {
             budget: self.budget,
@@ -71,7 +60,7 @@ pub fn daemon() -> Result<ExitCode> {
     ] {
         signal_hook::flag::register(signal, flag.clone())?;
     }
-    let (policy, targets) = (settings.policy()?, &settings.targets);
+    let (policy, targets) = (settings.choice.policy_without_profilers()?, &settings.targets);
     let scope = Scope::new(&targets.pids, &targets.cgroup, targets.all || targets.is_empty())?;
     let (budget, ring_bytes) = (Some(settings.budget), Some(settings.ring_size));
     let listener = TcpListener::bind(settings.listen).map_err(|error| {
@@ -129,7 +118,7 @@ pub fn daemon() -> Result<ExitCode> {
 /// Changes nothing unless it can change everything.
 fn reload(old: &Daemon, session: &Session, watcher: &mut Watcher) -> Result<Daemon> {
     let new = config::load()?;
-    let policy = new.policy()?;
+    let policy = new.choice.policy_without_profilers()?;
     if let Some(key) = new.needs_restart_after(old) {
         return Err(anyhow!("`{key}` cannot change while the daemon runs; restart it"));
     }

@@ -15,6 +15,7 @@ mod options;
 mod output_file;
 mod run;
 mod stuck;
+mod top;
 mod tracing;
 
 use std::io::{self, Write};
@@ -25,7 +26,7 @@ use clap::Parser;
 use options::{Choice, Cli, Command, Returns, Targets};
 
 use crate::attach::Policy;
-use crate::catalog::Selection;
+use crate::catalog::{CATALOG, Kind, Selection};
 use crate::discover::Scope;
 use crate::output::{printable, terminal_safe_json};
 
@@ -50,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
         Command::Export(export) => offline::export(&export),
+        Command::Top(options) => top::top(&options),
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
         Command::Diff(diff) => diff::diff(&diff),
@@ -75,7 +77,9 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 /// One line on stderr. Unlike `eprintln`, it does not panic when nobody listens.
 fn say(message: &str) {
     let line = format!("{}npu-trace: {}\n", tracing::clear_status(), printable(message));
-    let _ = io::stderr().write_all(line.as_bytes());
+    if !crate::top::hold_message(&line) {
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
 }
 
 fn print(text: &str) -> Result<ExitCode> {
@@ -121,5 +125,14 @@ impl Choice {
         let selection =
             Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
         Ok(Policy { selection, safe_returns: self.returns == Returns::Safe, ..Default::default() })
+    }
+
+    /// For live figures: a profiler's records come late, and reading them would use up the budget.
+    fn policy_without_profilers(&self) -> Result<Policy> {
+        let mut policy = self.policy()?;
+        for api in CATALOG.apis.iter().filter(|api| api.kind == Kind::Records) {
+            policy.selection.set_domain(&api.domain, false)?;
+        }
+        Ok(policy)
     }
 }

@@ -31,6 +31,8 @@ pub enum Command {
     },
     /// Start a command and trace it from its first call
     Run(Run),
+    /// Watch processes, APIs, memory and kernels live, under a budget
+    Top(super::top::Top),
     /// Print the summary of recordings
     Report(Report),
     /// Write the records of recordings for other tools

@@ -3,7 +3,9 @@
 pub mod csv;
 mod histogram;
 pub mod lines;
+pub mod log_scale;
 pub mod memory;
+pub mod merged;
 pub mod screen;
 pub mod table;
 pub mod units;

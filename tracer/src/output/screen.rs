@@ -2,16 +2,12 @@
 
 mod answers;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
 use super::table::{cells, table};
-use super::{histogram, printable, units};
-use crate::analysis::merge_rows;
-use crate::bytes::demangle;
-use crate::record::MemoryKind;
+use super::{histogram, merged, printable, units};
 use crate::summary::{ApiRow, Of, Summary};
 
 const API_ROWS: usize = 10;
@@ -107,17 +103,11 @@ impl Screen<'_> {
     }
 
     fn merged_apis(&self, style: &Style) -> Vec<ApiRow> {
-        let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for Of { row, .. } in &self.summary.apis {
-            if style.apis.is_empty() || style.apis.iter().any(|glob| glob.matches(&row.name)) {
-                by_name.entry(&row.name).or_default().push(row);
-            }
-        }
-        let mut apis: Vec<_> = by_name.values().map(|rows| merge_rows(rows)).collect();
-        for api in &mut apis {
-            api.name = demangle(&api.name).split('(').next().unwrap_or_default().into();
-        }
-        apis.sort_by_key(|api| Reverse(api.total_ns));
+        let is_shown = |row: &&ApiRow| {
+            style.apis.is_empty() || style.apis.iter().any(|glob| glob.matches(&row.name))
+        };
+        let mut apis = merged::apis(self.summary.apis.iter().map(|of| &of.row).filter(is_shown));
+        apis.iter_mut().for_each(|api| api.name = merged::api_name(&api.name).into());
         apis
     }
 
@@ -179,15 +169,7 @@ impl Screen<'_> {
             .any(|of| processes.iter().any(|it| it.process == of.process && it.row.attached_late));
         let row = |of: &Of<crate::summary::MemoryRow>| {
             let row = &of.row;
-            let device =
-                row.device.map_or("unknown device".to_owned(), |device| format!("device {device}"));
-            let inferred = if row.device_source == Some("inferred") { " (inferred)" } else { "" };
-            let place = match row.kind {
-                MemoryKind::Host => "host".to_owned(),
-                MemoryKind::Pool => "HSA pools".to_owned(),
-                MemoryKind::Device => format!("{device}{inferred}"),
-                kind => format!("{device}{inferred}, {}", kind.name()),
-            };
+            let place = merged::memory_place(row);
             let size = |bytes| {
                 or_unknown(bytes, |it| {
                     format!("{}{}", if is_late { "+" } else { "" }, units::bytes(it))
@@ -214,19 +196,15 @@ impl Screen<'_> {
     }
 
     fn kernels(&self) -> String {
-        let mut by_name = BTreeMap::<_, (Option<u64>, u64)>::new();
-        for Of { row, .. } in &self.summary.kernels {
-            let (device_ns, launches) = by_name.entry(&row.name).or_default();
-            *device_ns =
-                [*device_ns, row.device_ns].into_iter().flatten().reduce(u64::saturating_add);
-            *launches += row.launches;
-        }
-        let mut kernels = Vec::from_iter(by_name);
-        kernels.sort_by_key(|&(_, figures)| Reverse(figures));
-        let has_times = kernels.iter().any(|(_, (device_ns, _))| device_ns.is_some());
+        let kernels = merged::kernels(self.summary.kernels.iter().map(|of| &of.row));
+        let has_times = kernels.iter().any(|row| row.device_ns.is_some());
         let time = |text: String| if has_times { text } else { String::new() };
-        let row = |(name, (ns, launches)): (&std::sync::Arc<str>, _)| {
-            cells![name, units::count(launches), time(or_unknown(ns, units::duration))]
+        let row = |row: crate::summary::KernelRow| {
+            cells![
+                row.name,
+                units::count(row.launches),
+                time(or_unknown(row.device_ns, units::duration))
+            ]
         };
         let titles = cells!["KERNELS", "launches", time("device time".into())];
         section("lrr", titles, kernels.into_iter().map(row).collect(), OTHER_ROWS, "--json")
@@ -373,7 +351,7 @@ fn profiler(row: &crate::summary::ProfilerRow) -> String {
 }
 
 /// The program without its folder, and the start of its arguments.
-fn short_command(command: &str) -> String {
+pub fn short_command(command: &str) -> String {
     let words = command
         .split(' ')
         .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word));
