@@ -8,6 +8,7 @@ packages=(
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross
     qemu-system-x86 qemu-system-arm busybox-static cpio debian-archive-keyring
     bpftrace shellcheck
+    tmux chromium-headless-shell fonts-dejavu-core # for the tests of top and the HTML page
 )
 
 if ! command -v apt-get >/dev/null; then

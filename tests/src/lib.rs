@@ -3,12 +3,14 @@
 //! No test sleeps and hopes. A workload stops at each `gate()` (`standins/workload.h`) until the
 //! test lets it go, and the tracer says on stderr when its probes are live.
 
+mod cgroups;
 mod child;
 mod json;
 mod paths;
 mod torch;
 mod tracer;
 
+pub use cgroups::Cgroups;
 pub use child::{Child, wait_until};
 pub use json::{number, of_type, row, rows};
 pub use paths::{installed, npu_trace, repository, standin, workload};

@@ -32,7 +32,7 @@ use rustc_hash::FxHashMap;
 use crate::catalog::{Api, parse_row};
 use crate::event::{Consumer, Fact, Gap, GapKind, Hit, Meta, ProcessId};
 use crate::record::Record;
-use crate::summary::Coverage;
+use crate::summary::{Coverage, MemoryRow};
 
 const MAX_NOTES: usize = 100;
 const MAX_PROCESSES: usize = 16384;
@@ -54,6 +54,15 @@ pub trait Sink {
     }
 
     fn entered(&mut self, _call: Record) {}
+
+    /// Gives each pool of a process as it stands after a call that may have changed one.
+    fn memory_changed(
+        &mut self,
+        _pid: u32,
+        _time_ns: u64,
+        _pools: &mut dyn Iterator<Item = MemoryRow>,
+    ) {
+    }
 
     /// An error here stops the reading.
     fn check(&mut self) -> Result<()> {

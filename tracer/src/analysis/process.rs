@@ -178,6 +178,7 @@ impl Process {
             Kind::Call | Kind::Sync | Kind::Doorbell | Kind::Code | Kind::Report => {}
             Kind::Allocate | Kind::Free => {
                 let memory = self.change_memory(call, shared)?;
+                sink.memory_changed(self.info.pid, memory.time_ns, &mut self.ledger.rows(true));
                 sink.record(call.caused(self.info.pid, Activity::Memory(memory)));
             }
             Kind::Map => {
@@ -187,6 +188,7 @@ impl Process {
             Kind::Unmap => {
                 self.ledger
                     .unmap(call.number(Role::Address)?, call.number(Role::Bytes).unwrap_or(0));
+                sink.memory_changed(self.info.pid, call.start_ns(), &mut self.ledger.rows(true));
             }
             Kind::Export => {
                 let bytes = self.ledger.block(block_key(call)?)?.bytes?;

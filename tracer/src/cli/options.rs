@@ -172,6 +172,9 @@ pub struct Report {
     /// Recordings made with -o
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// Write one page with charts, which needs no network
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["memory", "hist"])]
+    pub html: Option<PathBuf>,
     /// List live memory by library and call site
     #[arg(long)]
     pub memory: bool,

@@ -2,6 +2,7 @@
 
 pub mod csv;
 mod histogram;
+pub mod html;
 pub mod lines;
 pub mod log_scale;
 pub mod memory;

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{self, Block, Clear, Padding, Paragraph, TableState, Wrap};
 
 use super::chart;
-use super::table::{Cell, Column};
+use super::table::{Cell, Column, Holds, Table};
 use super::view::{APIS, Content, KERNELS, MEMORY, Mode, PROCESSES, View};
 use super::watch::{RECENT_NS, Watch};
 use crate::output::{merged, printable, units};
@@ -146,43 +146,67 @@ fn draw_heading(frame: &mut Frame, area: Rect, view: &View, summary: &Summary) {
         true => format!("APIs of the last {}", units::duration(RECENT_NS)).yellow(),
         false => "host times".dim(),
     };
-    let host = format!("  {}  ", printable(&meta.trace.host));
-    frame.render_widget(Line::from(vec!["npu-trace".bold(), host.into(), span]), left);
+    let host = format!("  {}", printable(&meta.trace.host));
+    frame.render_widget(Line::from(vec!["npu-trace  ".bold(), span, host.into()]), left);
     frame.render_widget(status, right);
 }
 
 fn title_style(has_focus: bool) -> Style {
-    if has_focus { Style::new().cyan().reversed().bold() } else { Style::new().reversed() }
+    if has_focus { Style::new().cyan().reversed().bold() } else { Style::new().underlined().bold() }
+}
+
+/// The columns that fit, each with its width. Only text is ever cut.
+fn fitted(table: &Table, sorted_by: usize, room: u16) -> Vec<(usize, usize)> {
+    let fits =
+        |index: &usize| table.columns[*index].least_pane_width <= room || *index == sorted_by;
+    let measured = (0..table.columns.len()).filter(fits).map(|index| {
+        let Column { title, holds, .. } = table.columns[index];
+        let texts = table.rows.iter().map(|row| row.cells[index].text.chars().count());
+        (index, (holds != Holds::Text).then(|| 1 + texts.fold(title.len(), usize::max)))
+    });
+    let columns = Vec::from_iter(measured);
+    let taken: usize = columns.iter().map(|(_, width)| 1 + width.unwrap_or(0)).sum();
+    let texts = columns.iter().filter(|(_, width)| width.is_none()).count();
+    let share = usize::from(room).saturating_sub(taken) / texts.max(1);
+    columns.into_iter().map(|(index, width)| (index, width.unwrap_or(share))).collect()
+}
+
+fn cut(text: String, width: usize) -> String {
+    match text.chars().count() > width {
+        true => text.chars().take(width.saturating_sub(1)).chain(['…']).collect(),
+        false => text,
+    }
 }
 
 fn draw_table(frame: &mut Frame, area: Rect, view: &View, content: &Content, pane: usize) {
-    let (table, cursor, has_focus) =
-        (&content.tables[pane], &view.cursors[pane], view.focus == pane);
-    let fits = |(index, it): &(usize, &Column)| {
-        it.least_pane_width <= area.width || *index == cursor.sorted_by
+    let (table, cursor) = (&content.tables[pane], &view.cursors[pane]);
+    let (selected, has_focus) = (cursor.index(table), view.focus == pane);
+    let columns = fitted(table, cursor.sorted_by, area.width);
+    let aligned = |&(index, width): &(usize, usize), text: &str| match table.columns[index].holds {
+        Holds::Text if index == 0 => Line::from(cut(text.to_owned(), width)),
+        Holds::Text => Line::from(cut(format!(" {text}"), width)),
+        _ => Line::from(text.to_owned()).right_aligned(),
     };
-    let columns: Vec<_> = table.columns.iter().enumerate().filter(fits).collect();
-    let aligned = |column: &Column, span: Span<'static>| match column.width {
-        0 => Line::from(span),
-        _ => Line::from(span).right_aligned(),
-    };
-    let selected = cursor.index(table);
-    let overflows = table.rows.len() >= area.height.into();
-    let titles = columns.iter().map(|&(index, column)| {
+    let first_text = table.columns.iter().position(|it| it.holds == Holds::Text);
+    let titles = columns.iter().map(|column @ &(index, _)| {
         let arrow = if cursor.descends(table) { "▼" } else { "▲" };
         let arrow = if index == cursor.sorted_by { arrow } else { "" };
-        let is_first_text = table.columns.iter().position(|it| it.width == 0) == Some(index);
-        let place =
-            (is_first_text && overflows).then(|| format!(" {}/{}", selected + 1, table.rows.len()));
-        aligned(column, format!("{arrow}{}{}", column.title, place.unwrap_or_default()).into())
+        let has_place = first_text == Some(index) && table.rows.len() >= area.height.into();
+        let place = has_place.then(|| format!(" {}/{}", selected + 1, table.rows.len()));
+        aligned(
+            column,
+            &format!("{arrow}{}{}", table.columns[index].title, place.unwrap_or_default()),
+        )
     });
     let rows = table.rows.iter().map(|row| {
-        let cells =
-            columns.iter().map(|&(index, column)| aligned(column, styled(&row.cells[index])));
-        widgets::Row::new(cells)
+        widgets::Row::new(columns.iter().map(|column @ &(index, _)| {
+            aligned(column, &row.cells[index].text).style(style_of(&row.cells[index]))
+        }))
     });
-    let widths =
-        columns.iter().map(|(_, it)| if it.width == 0 { Fill(1) } else { Length(it.width) });
+    let widths = columns.iter().map(|&(index, width)| match table.columns[index].holds {
+        Holds::Text => Fill(1),
+        _ => Length(width as u16),
+    });
     // Elsewhere a selection changes nothing, and only shows while it is being moved.
     let is_marked = has_focus || pane == APIS || (pane == PROCESSES && table.rows.len() > 1);
     let widget = widgets::Table::new(rows, widths)
@@ -203,12 +227,11 @@ fn draw_table(frame: &mut Frame, area: Rect, view: &View, content: &Content, pan
     }
 }
 
-fn styled(cell: &Cell) -> Span<'static> {
-    let span = Span::from(cell.text.clone());
+fn style_of(cell: &Cell) -> Style {
     match cell.text.starts_with(['~', '≥']) {
-        _ if cell.is_alarming => span.red(),
-        true => span.yellow(),
-        false => span,
+        _ if cell.is_alarming => Style::new().red(),
+        true => Style::new().yellow(),
+        false => Style::new(),
     }
 }
 
@@ -217,7 +240,8 @@ fn draw_latency(frame: &mut Frame, area: Rect, content: &Content) {
     let api = content.selected_api.as_ref();
     let name = api.map_or("LATENCY".to_owned(), |api| {
         let seen = if api.sampled.is_some() { " (sampled)" } else { "" };
-        printable(&merged::api_name(&api.name)) + seen
+        let room = usize::from(area.width).saturating_sub(1 + seen.len());
+        cut(printable(&merged::api_name(&api.name)), room) + seen
     });
     frame.render_widget(Paragraph::new(format!(" {name}")).style(title_style(false)), title);
     if let Some(api) = api {

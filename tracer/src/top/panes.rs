@@ -1,5 +1,6 @@
 //! The four tables.
 
+use super::table::Holds::{Figure, Identifier, Text};
 use super::table::{Cell, Column, Row, Table, column};
 use super::watch::{RATE_NS, Watch, rows_of};
 use crate::event::ProcessId;
@@ -9,41 +10,40 @@ use crate::record::MemoryKind;
 use crate::summary::{ApiRow, Of, ProcessRow};
 
 const PROCESSES: &[Column] = &[
-    column("PID", 7, 0),
-    column("rank", 5, 0),
-    column("command", 0, 0),
-    column("calls/s", 8, 0),
-    column("memory", 9, 70),
-    column("cost", 5, 100),
-    column("state", 0, 0),
+    column("PID", Identifier, 0),
+    column("rank", Identifier, 0),
+    column("command", Text, 0),
+    column("calls/s", Figure, 0),
+    column("memory", Figure, 70),
+    column("cost", Figure, 100),
+    column("state", Text, 0),
 ];
 const APIS: &[Column] = &[
-    column("API", 0, 0),
-    column("calls/s", 8, 0),
-    column("busy", 5, 78),
-    column("calls", 8, 0),
-    column("errors", 7, 70),
-    column("total", 7, 0),
-    column("p50", 6, 90),
-    column("p99", 6, 60),
-    column("max", 6, 100),
+    column("API", Text, 0),
+    column("calls/s", Figure, 0),
+    column("busy", Figure, 78),
+    column("calls", Figure, 0),
+    column("errors", Figure, 70),
+    column("total", Figure, 0),
+    column("p50", Figure, 92),
+    column("p99", Figure, 60),
+    column("max", Figure, 100),
 ];
 const MEMORY: &[Column] = &[
-    column("MEMORY", 0, 0),
-    column("growth", 9, 0),
-    column("peak", 9, 0),
-    column("allocs", 7, 56),
-    column("frees", 7, 56),
+    column("MEMORY", Text, 0),
+    column("growth", Figure, 0),
+    column("peak", Figure, 0),
+    column("allocs", Figure, 56),
+    column("frees", Figure, 56),
 ];
 const KERNELS: &[Column] =
-    &[column("KERNELS", 0, 0), column("launches", 9, 0), column("on device", 10, 0)];
+    &[column("KERNELS", Text, 0), column("launches", Figure, 0), column("on device", Figure, 0)];
 
 /// The column that each table is first sorted by.
 pub const FIRST_ORDER: [usize; 4] = [0, 5, 1, 1];
 /// A call that has been open for this long is worth a look.
 const LONG_CALL_NS: u64 = 1_000_000_000;
 
-/// At most seven characters.
 fn count(count: u64) -> String {
     match count {
         0..1_000_000 => units::count(count),

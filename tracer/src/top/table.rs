@@ -2,16 +2,23 @@
 
 use crate::output::printable;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    /// Shares the room that the other columns leave.
+    Text,
+    Identifier,
+    Figure,
+}
+
 pub struct Column {
     pub title: &'static str,
-    /// Zero for text, which shares the room that is left.
-    pub width: u16,
+    pub holds: Holds,
     /// Left out of a narrower pane, unless the table is sorted by it.
     pub least_pane_width: u16,
 }
 
-pub const fn column(title: &'static str, width: u16, least_pane_width: u16) -> Column {
-    Column { title, width, least_pane_width }
+pub const fn column(title: &'static str, holds: Holds, least_pane_width: u16) -> Column {
+    Column { title, holds, least_pane_width }
 }
 
 #[derive(Default)]
@@ -58,10 +65,9 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Figures go down and names go up, unless reversed. Identifiers count as names.
+    /// Figures go down and all else goes up, unless reversed.
     pub fn descends(&self, table: &Table) -> bool {
-        let Column { title, width, .. } = table.columns[self.sorted_by];
-        (width > 0 && !matches!(title, "PID" | "rank")) != self.is_reversed
+        (table.columns[self.sorted_by].holds == Holds::Figure) != self.is_reversed
     }
 
     pub fn sort(&self, table: &mut Table) {

@@ -11,36 +11,6 @@ use crate::support::*;
 
 const COPY: &str = r#"api="aclrtMemcpy""#;
 
-/// Cgroups of the test's own, outermost first. Their processes must end before this is dropped.
-struct Cgroups(Vec<PathBuf>);
-
-impl Cgroups {
-    fn new(names: &[&str]) -> Self {
-        let mounts = fs::read_to_string("/proc/mounts").unwrap();
-        let mut mounts = mounts.lines().map(|line| Vec::from_iter(line.split(' ')));
-        let mut path = PathBuf::from(mounts.find(|fields| fields[2] == "cgroup2").unwrap()[1]);
-        let mut make = |name: &&str| {
-            path.push(name);
-            fs::create_dir(&path).unwrap();
-            path.clone()
-        };
-        Self(names.iter().map(&mut make).collect())
-    }
-
-    fn start(&self, command: &mut Command) -> Child {
-        let members = self.0.last().unwrap().join("cgroup.procs");
-        let mut members = fs::OpenOptions::new().write(true).open(members).unwrap();
-        // SAFETY: the closure makes one system call, which is allowed after a fork.
-        Child::ready(unsafe { command.pre_exec(move || members.write_all(b"0")) })
-    }
-}
-
-impl Drop for Cgroups {
-    fn drop(&mut self) {
-        self.0.iter().rev().for_each(|path| _ = fs::remove_dir(path));
-    }
-}
-
 #[test]
 fn figures_are_the_workloads_and_idle_clients_hold_nothing_up() {
     let mut target = Child::ready(&mut rank("gate malloc=5 oom copy=40 join=1 reduce=6 hang gate"));

@@ -1,0 +1,4 @@
+mod browser;
+mod page;
+mod tmux;
+mod top;

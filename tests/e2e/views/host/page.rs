@@ -1,0 +1,194 @@
+//! `report --html`, as a browser shows it.
+
+use std::process::Command;
+
+use npu_trace_tests::*;
+
+use super::browser::Browser;
+use crate::support::{HOSTILE_NAMES, launches, rank, steps};
+
+/// Adds up the tooltips of the shown histogram and heat map, such as "1,200 calls at 3 ms".
+fn charted_calls(browser: &mut Browser) -> [u64; 2] {
+    [".charts .bar", ".charts .column"].map(|marks| {
+        let calls = |text: &String| {
+            text.split(' ').next().unwrap().replace(',', "").parse::<u64>().unwrap()
+        };
+        browser.texts(marks).iter().map(calls).sum()
+    })
+}
+
+#[track_caller]
+fn assert_says(browser: &mut Browser, selector: &str, words: &str) {
+    let texts = browser.texts(selector);
+    assert!(texts.iter().any(|text| text.contains(words)), "no {words:?} in {texts:?}");
+}
+
+#[test]
+fn the_page_shows_the_workloads_figures_and_answers_clicks() {
+    let (trace, mut browser) = (trace(&mut steps(), &[]), Browser::start());
+    browser.report(&[&trace.recording], &[]);
+    let apis = browser.table("apis");
+    row(&apis, "rows", json!({"API": "aclrtMalloc", "calls": "23", "errors": "3"}));
+    row(&apis, "rows", json!({"API": "aclrtFree", "calls": "11", "errors": "0"}));
+    assert_says(
+        &mut browser,
+        "#findings",
+        "aclrtMalloc failed 3 times with ACL_ERROR_RT_MEMORY_ALLOCATION",
+    );
+    row(
+        &browser.table("memory-pools"),
+        "rows",
+        json!({"growth since attach": "10 MiB", "peak": "18 MiB"}),
+    );
+    assert_says(&mut browser, "#memory .line", "up to 18 MiB, and 10 MiB at the end");
+    row(
+        &browser.table("copy-totals"),
+        "rows",
+        json!({"direction": "host to device", "bytes": "40 KiB"}),
+    );
+    assert_says(&mut browser, "#coverage", "The trace is complete");
+
+    assert_eq!(charted_calls(&mut browser), [64, 64]);
+    browser.click("#apis th button", "calls");
+    assert_eq!(browser.texts("#apis td:nth-child(2)"), ["23", "11", "10", "10", "10"]);
+    browser.click("#apis th button", "calls");
+    assert_eq!(browser.texts("#apis td:nth-child(2)"), ["10", "10", "10", "11", "23"]);
+    browser.click("#apis td", "aclrtMalloc");
+    assert_eq!(charted_calls(&mut browser), [23, 23]);
+    browser.assert_quiet();
+
+    browser.ask("Emulation.setScriptExecutionDisabled", json!({"value": true}));
+    browser.report(&[&trace.recording], &["--api", "aclrtMemcpy*"]);
+    assert_eq!(browser.texts("#apis td:nth-child(2)"), ["10", "10"]);
+    assert_eq!(charted_calls(&mut browser), [20, 20]);
+}
+
+#[test]
+fn flame_graphs_lead_to_the_caller_and_zoom() {
+    let mut job = workload("answers/job", &["answers", "acl/classic"]);
+    let (trace, mut browser) = (trace(&mut job, &["--stacks=*Synchronize*"]), Browser::start());
+    browser.report(&[&trace.recording], &[]);
+    let mut place = |graph: &str, function: &str| {
+        let found = browser.find(&format!("#{graph} button"), function);
+        ["left", "right"].map(|side| found[side].as_f64().unwrap())
+    };
+    // The pool and the leak share what is live at the end.
+    let [all, leak] = ["all", "make_workspace"].map(|it| place("memory-flame", it));
+    let [leaked, pool] = ["leaked", "pool"].map(|key| number(&trace.answers[0][key]) as f64);
+    let share = (leak[1] - leak[0]) / (all[1] - all[0]);
+    assert!((share - leaked / (leaked + pool)).abs() < 0.01, "{share}");
+    assert_says(&mut browser, "#time-flame button", "train_step");
+    assert_says(&mut browser, "#time-flame button", "aclrtSynchronizeStream");
+
+    let width = |browser: &mut Browser, function| {
+        browser.find("#memory-flame button", function)["width"].as_f64().unwrap()
+    };
+    browser.click("#memory-flame button", "make_workspace");
+    assert!(width(&mut browser, "make_workspace") > all[1] - all[0] - 2.0);
+    assert!(width(&mut browser, "pool_take") < 2.0);
+    browser.click("#memory-flame button", "all");
+    assert!((width(&mut browser, "make_workspace") - (leak[1] - leak[0])).abs() < 2.0);
+    browser.assert_quiet();
+}
+
+#[test]
+fn names_from_the_target_stay_text() {
+    let kernels =
+        Vec::from_iter(HOSTILE_NAMES.iter().zip(2..).map(|((name, _), count)| (*name, count)));
+    let (trace, mut browser) = (trace(&mut launches(&kernels), &[]), Browser::start());
+    browser.report(&[&trace.recording], &[]);
+    let table = browser.table("kernel-totals");
+    for ((_, shown), (_, count)) in HOSTILE_NAMES.iter().zip(kernels) {
+        row(&table, "rows", json!({"kernel": shown, "launches": count.to_string()}));
+    }
+    assert_says(&mut browser, "#traced-processes td", HOSTILE_NAMES[0].1);
+    assert_eq!(
+        browser.evaluate("[document.images.length, document.scripts.length, 'hacked' in window]"),
+        json!([0, 1, false])
+    );
+    browser.assert_quiet();
+}
+
+/// Records a rank under another host name.
+fn on_host(host: &str, steps: &str) -> Trace {
+    let mut target = Child::ready(&mut rank(steps));
+    let mut attach = Command::new("unshare");
+    attach.args([
+        "--uts",
+        "sh",
+        "-c",
+        r#"echo "$0" >/proc/sys/kernel/hostname && exec "$@""#,
+        host,
+    ]);
+    attach.arg(npu_trace().get_program()).args(["attach", "-p", &target.pid().to_string()]);
+    let tracer = Tracer::start(&mut attach);
+    assert!(target.finish().0.success());
+    tracer.wait()
+}
+
+#[test]
+fn recordings_of_two_hosts_make_one_page_that_shows_the_rank_behind() {
+    let first = on_host("alpha", "gate join=0 reduce=9 malloc=2");
+    let second = on_host("<i>beta", "gate join=1 reduce=6 malloc=5");
+    let mut browser = Browser::start();
+    browser.report(&[&first.recording, &second.recording], &[]);
+    assert_says(&mut browser, "header", "<i>beta, alpha");
+    assert_says(&mut browser, "#coverage", "aligned by their wall clocks");
+    row(&browser.table("apis"), "rows", json!({"API": "HcclAllReduce", "calls": "15"}));
+    let table = browser.table("collectives-by-rank");
+    row(&table, "rows", json!({"rank": "0", "calls": "9", "bytes": "576 B", "remark": ""}));
+    let behind = row(&table, "rows", json!({"rank": "1", "calls": "6", "remark": "3 behind"}));
+    assert!(behind["process"].as_str().unwrap().contains("<i>beta"), "{behind}");
+    assert_eq!(browser.texts("#collectives .up"), ["rank 0", "rank 1"]);
+    let lines = browser.texts("#memory .line");
+    assert!(lines[0].contains("<i>beta") && lines[0].ends_with("5.0 MiB at the end"), "{lines:?}");
+    assert!(lines[1].contains("alpha") && lines[1].ends_with("2.0 MiB at the end"), "{lines:?}");
+    browser.assert_quiet();
+
+    // Equal PIDs, as containers on two hosts have them, stay two processes.
+    browser.report(&[&first.recording, &first.recording], &[]);
+    assert_eq!(browser.texts("#memory .line").len(), 2);
+}
+
+#[test]
+fn findings_and_gaps_are_stated_and_an_empty_trace_says_so() {
+    let (small_copies, mut browser) = (trace(&mut rank("gate copy=600"), &[]), Browser::start());
+    browser.report(&[&small_copies.recording], &[]);
+    assert_says(&mut browser, "#findings", "600 of 600 are under 4 KiB");
+
+    let whole = std::fs::read(&small_copies.recording).unwrap();
+    std::fs::write(&small_copies.recording, &whole[..whole.len() - 1]).unwrap();
+    browser.report(&[&small_copies.recording], &[]);
+    assert_says(&mut browser, "header .alarm", "incomplete");
+    assert_says(&mut browser, "#coverage", "The recording ends early");
+    browser.assert_quiet();
+
+    browser.report(&[&trace(&mut rank("gate"), &[]).recording], &[]);
+    assert_says(&mut browser, "#latency", "No calls were recorded");
+    browser.assert_quiet();
+}
+
+fn assert_stays_small(calls: u64) {
+    let trace = trace(&mut rank(&format!("gate copy={calls}")), &["--ring-size=64M"]);
+    let mut limited = Command::new("prlimit");
+    limited.arg(format!("--data={}", 64 << 20)).arg(npu_trace().get_program());
+    text(limited.args(["report", "--html", "/dev/null"]).arg(&trace.recording));
+    let mut browser = Browser::start();
+    let bytes = browser.report(&[&trace.recording], &[]);
+    assert!(bytes < 400_000, "{bytes}");
+    let [in_histogram, in_heat_map] = charted_calls(&mut browser);
+    assert_eq!(in_histogram, calls);
+    assert!(in_heat_map == calls || trace.summary["coverage"]["lost_events"] != 0, "{in_heat_map}");
+}
+
+#[test]
+fn many_calls_make_a_small_page() {
+    assert_stays_small(200_000);
+}
+
+mod full {
+    #[test]
+    fn ten_million_calls_make_a_small_page() {
+        super::assert_stays_small(10_000_000);
+    }
+}
