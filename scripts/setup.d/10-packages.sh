@@ -7,7 +7,7 @@ packages=(
     llvm-22-dev # for bpf-linker; must be the LLVM of the Rust compiler
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross
     qemu-system-x86 qemu-system-arm busybox-static cpio debian-archive-keyring
-    bpftrace shellcheck
+    bpftrace shellcheck sqlite3
 )
 
 if ! command -v apt-get >/dev/null; then

@@ -31,6 +31,7 @@ mod daemon;
 mod discover;
 mod event;
 mod live;
+mod merge;
 mod output;
 mod record;
 mod recording;

@@ -114,7 +114,7 @@ payloads! {
     }
 }
 
-fn as_object<S: Serializer>(
+pub(crate) fn as_object<S: Serializer>(
     pairs: &[(impl Serialize, Value)],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
@@ -138,6 +138,16 @@ impl Activity {
 
     pub(crate) const KINDS: [&str; 8] =
         ["call", "memory", "copy", "memset", "kernel", "collective", "marker", "profiler"];
+
+    pub(crate) fn execution(&self) -> Option<&Execution> {
+        match self {
+            Self::Copy(Copy { execution, .. })
+            | Self::Memset(Memset { execution, .. })
+            | Self::Kernel(Kernel { execution, .. })
+            | Self::Collective(Collective { execution, .. }) => Some(execution),
+            _ => None,
+        }
+    }
 
     pub(crate) fn execution_mut(&mut self) -> Option<&mut Execution> {
         match self {

@@ -16,13 +16,36 @@ pub struct Of<T> {
     #[serde(skip)]
     pub process: ProcessId,
     #[serde(flatten)]
+    pub origin: Option<Origin>,
+    #[serde(flatten)]
     pub row: T,
+}
+
+/// Tells equal PIDs apart where several recordings are merged.
+#[derive(Serialize, Clone, PartialEq)]
+pub struct Origin {
+    /// Its place on the command line, from zero.
+    pub recording: usize,
+    pub host: Arc<str>,
+}
+
+/// One of several recordings. `shift_ns` was added to its times, `start_ns` included.
+#[derive(Serialize, Clone)]
+pub struct RecordingRow {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub start_utc: String,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub shift_ns: i64,
 }
 
 #[derive(Serialize, Default)]
 pub struct Summary {
     pub schema: u32,
     pub meta: SummaryMeta,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recordings: Vec<RecordingRow>,
     pub findings: Vec<Of<FindingRow>>,
     pub processes: Vec<Of<ProcessRow>>,
     pub apis: Vec<Of<ApiRow>>,
@@ -45,12 +68,33 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Adds another recording's tables. The `meta` stays that of the first.
-    pub fn append(&mut self, other: Self) {
+    /// When the recording that a row comes from ended.
+    pub fn end_ns<T>(&self, of: &Of<T>) -> u64 {
+        match of.origin.as_ref().and_then(|origin| self.recordings.get(origin.recording)) {
+            Some(recording) => recording.start_ns.saturating_add(recording.duration_ns),
+            None => self.meta.trace.start_ns.saturating_add(self.meta.duration_ns),
+        }
+    }
+
+    /// Such as `pid 3065`, or `rank 3 node12 pid 3065` where several recordings are merged.
+    pub fn name_of<T>(&self, of: &Of<T>) -> String {
+        let Some(origin) = &of.origin else { return format!("pid {}", of.pid) };
+        let is_it = |it: &&Of<ProcessRow>| it.pid == of.pid && it.origin == of.origin;
+        let rank = self.processes.iter().find(is_it).and_then(|it| it.row.rank);
+        let rank = rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
+        format!("{rank}{} pid {}", origin.host, of.pid)
+    }
+
+    /// Adds another recording's tables, whose times must be on this summary's clock.
+    pub fn append(&mut self, other: Self, origin: &Origin) {
         let offset = self.processes.iter().map(|it| it.process).max().unwrap_or(0);
         macro_rules! tables {
             ($($table:ident),*) => {$(
-                let renumber = |row: Of<_>| Of { process: row.process.wrapping_add(offset), ..row };
+                let renumber = |row: Of<_>| Of {
+                    process: row.process.wrapping_add(offset),
+                    origin: Some(origin.clone()),
+                    ..row
+                };
                 self.$table.extend(other.$table.into_iter().map(renumber));
             )*};
         }
@@ -84,7 +128,7 @@ impl Summary {
             sampled_apis
         );
         ours.complete &= theirs.complete;
-        ours.notes.extend(theirs.notes);
+        ours.notes.extend(theirs.notes.iter().map(|note| format!("{}: {note}", origin.host)));
     }
 }
 

@@ -108,6 +108,6 @@ pub fn late_rank(arrivals: &Arrivals) -> Option<Of<FindingRow>> {
             "Rank {} arrives last at {times} of {rounds} collectives, by {lag} on average",
             late.rank
         );
-        Of { pid: late.pid, process: 0, row: FindingRow { kind: "late_rank", text } }
+        Of { pid: late.pid, process: 0, origin: None, row: FindingRow { kind: "late_rank", text } }
     })
 }

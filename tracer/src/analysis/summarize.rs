@@ -104,7 +104,7 @@ fn add_process(summary: &mut Summary, process: &Process) {
 
 fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
     let (pid, id) = (process.info.pid, process.info.id);
-    table.extend(rows.into_iter().map(|row| Of { pid, process: id, row }));
+    table.extend(rows.into_iter().map(|row| Of { pid, process: id, origin: None, row }));
 }
 
 fn add_answers(summary: &mut Summary, process: &Process, last_ns: u64) {

@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod diff;
 mod doctor;
+mod export;
 mod guardian;
 mod hsa_helper;
 mod inventory;
@@ -13,6 +14,7 @@ mod manual;
 mod offline;
 mod options;
 mod output_file;
+mod progress;
 mod run;
 mod stuck;
 mod tracing;
@@ -49,7 +51,7 @@ pub fn main() -> ExitCode {
         Command::Attach { targets, tracing } => attach::attach(&targets, &tracing),
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
-        Command::Export(export) => offline::export(&export),
+        Command::Export(export) => export::export(&export),
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
         Command::Diff(diff) => diff::diff(&diff),

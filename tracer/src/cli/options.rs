@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::catalog::UserProbe;
-use crate::output::csv::Columns;
 
 /// Shows what a running process asks of its accelerator, with no restart and no code put into it.
 #[derive(Parser)]
@@ -34,7 +33,7 @@ pub enum Command {
     /// Print the summary of recordings
     Report(Report),
     /// Write the records of recordings for other tools
-    Export(Export),
+    Export(super::export::Export),
     /// Watch the host, or only some processes, under a budget, and serve metrics
     Daemon(super::config::Daemon),
     /// Write the manual pages and shell completions into a folder
@@ -178,30 +177,6 @@ pub struct Report {
     pub api: Vec<String>,
     #[command(flatten)]
     pub display: Display,
-}
-
-#[derive(Args)]
-pub struct Export {
-    /// Recordings made with -o
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// What to write
-    #[arg(long, value_enum)]
-    pub format: Format,
-    /// Which table a csv export holds [default: general]
-    #[arg(long, value_enum)]
-    pub columns: Option<Columns>,
-    /// Write here and not to stdout
-    #[arg(short, long, value_name = "OUT")]
-    pub output: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    /// One JSON object on each line
-    Jsonl,
-    /// A table for spreadsheets; see --columns
-    Csv,
 }
 
 /// A bare number is seconds.

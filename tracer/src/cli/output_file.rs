@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -118,6 +118,18 @@ impl OutputFile {
         }
         self.created = None;
         self.file.try_clone()
+    }
+
+    /// Puts a folder in the place of a file that did not exist before.
+    pub fn into_folder(mut self) -> io::Result<()> {
+        let (parent, name) = self.created.take().ok_or(io::ErrorKind::AlreadyExists)?;
+        fs::remove_file(path_in(&parent, &name))?;
+        fs::DirBuilder::new().mode(0o700).create(path_in(&parent, &name))?;
+        if let Some((user, group)) = invoking_user() {
+            let folder = open_at(&parent, &name, libc::O_DIRECTORY | libc::O_NOFOLLOW)?;
+            let _ = std::os::unix::fs::fchown(folder, Some(user), Some(group));
+        }
+        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::analysis::{Analysis, Sink};
 use crate::attach::StackPolicy;
 use crate::event::{Consumer, Fact, GapKind, Hit};
 use crate::live::{Options, Session};
-use crate::output::lines::{Lines, Style};
+use crate::output::lines::Lines;
 use crate::output::{screen, units};
 use crate::record::Record;
 use crate::recording::Writer;
@@ -126,7 +126,7 @@ impl Trace {
         raise_thread_priority();
         // The default for a file over the size limit is to kill us.
         signal_hook::flag::register(libc::SIGXFSZ, Default::default())?;
-        let lines = options.print.then(|| Lines::new(BufWriter::new(print_to), Style::Calls));
+        let lines = options.print.then(|| Lines::new(BufWriter::new(print_to)));
         let mut trace = Self { analysis: Analysis::new(Printer(lines)), writer: None };
         match output.map(|output| Writer::new(output.begin()?)).transpose() {
             Ok(writer) => trace.writer = writer,

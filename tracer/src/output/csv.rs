@@ -62,6 +62,8 @@ impl Columns {
 
 pub struct Csv<W> {
     pub out: W,
+    /// The cells that end each row.
+    pub last_cells: Vec<Value>,
     columns: Columns,
     error: Option<io::Error>,
     streams: FxHashMap<(u32, Handle), usize>,
@@ -72,9 +74,10 @@ pub struct Csv<W> {
 }
 
 impl<W: Write> Csv<W> {
-    pub fn new(out: W, columns: Columns) -> Self {
+    pub fn new(out: W, columns: Columns, last_titles: &[&str]) -> Self {
         let mut csv = Self {
             out,
+            last_cells: last_titles.iter().map(|&title| title.into()).collect(),
             columns,
             error: None,
             streams: FxHashMap::default(),
@@ -87,7 +90,8 @@ impl<W: Write> Csv<W> {
     }
 
     fn write(&mut self, row: &Value) {
-        let cells: Vec<_> = row.as_array().into_iter().flatten().map(cell).collect();
+        let cells: Vec<_> =
+            row.as_array().into_iter().flatten().chain(&self.last_cells).map(cell).collect();
         if let Err(error) = writeln!(self.out, "{}", cells.join(",")) {
             self.error.get_or_insert(error);
         }
@@ -231,7 +235,7 @@ mod tests {
     use crate::record::{Call, Copy, Kernel, Marker, Memory};
 
     fn export(columns: Columns, activities: &[Activity]) -> Vec<String> {
-        let mut csv = Csv::new(Vec::new(), columns);
+        let mut csv = Csv::new(Vec::new(), columns, &[]);
         for activity in activities.iter().cloned() {
             csv.record(Record { activity, pid: 7, tid: Some(8), correlation_id: Some(9) });
         }

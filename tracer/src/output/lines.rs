@@ -1,41 +1,29 @@
-//! A line for each record: `--print`, and the `jsonl` export.
+//! A line for each call: `--print`.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 
-use super::{printable, terminal_safe_json, units};
+use super::{printable, units};
 use crate::analysis::Sink;
 use crate::record::{Activity, Call, Record, Value};
 use crate::stacks::own_frame;
 
-#[derive(Clone, Copy)]
-pub enum Style {
-    Calls,
-    Json,
-}
-
 pub struct Lines<W> {
     pub out: W,
-    style: Style,
     error: Option<io::Error>,
 }
 
 impl<W: Write> Lines<W> {
-    pub fn new(out: W, style: Style) -> Self {
-        Self { out, style, error: None }
+    pub fn new(out: W) -> Self {
+        Self { out, error: None }
     }
 }
 
 impl<W: Write> Sink for Lines<W> {
     fn record(&mut self, record: Record) {
-        let line = match (self.style, &record.activity) {
-            (Style::Json, _) => terminal_safe_json(
-                serde_json::to_string(&record).expect("records have string keys"),
-            ),
-            (Style::Calls, Activity::Call(call)) => call_line(&record, call),
-            (Style::Calls, _) => return,
-        };
+        let Activity::Call(call) = &record.activity else { return };
+        let line = call_line(&record, call);
         if let Err(error) = writeln!(self.out, "{line}") {
             self.error.get_or_insert(error);
         }

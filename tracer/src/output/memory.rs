@@ -24,7 +24,7 @@ pub fn render(summary: &Summary) -> String {
         } else {
             ""
         };
-        text += &format!("pid {}{since}\n", process.pid);
+        text += &format!("{}{since}\n", printable(&summary.name_of(process)));
         for Of { row, .. } in
             summary.out_of_memory.iter().filter(|it| it.process == process.process)
         {

@@ -73,20 +73,24 @@ struct Screen<'a> {
 impl Screen<'_> {
     /// Names the process where there are several.
     fn label<T>(&self, of: &Of<T>, text: impl std::fmt::Display) -> String {
-        if self.is_single { text.to_string() } else { format!("pid {} {text}", of.pid) }
+        if self.is_single {
+            text.to_string()
+        } else {
+            format!("{} {text}", self.summary.name_of(of))
+        }
     }
 
     fn heading(&self) -> String {
         let Summary { meta, processes, .. } = self.summary;
         let mut text = String::new();
-        for Of { pid, row, .. } in processes.iter().take(OTHER_ROWS) {
+        for Of { pid, origin, row, .. } in processes.iter().take(OTHER_ROWS) {
             let inner = row.container_pid.map(|pid| format!(" ({pid} in its container)"));
             let rank = row.rank.map(|rank| format!("  rank {rank}"));
             let (inner, rank) = (inner.unwrap_or_default(), rank.unwrap_or_default());
             let line = format!(
                 "{}  pid {pid}{inner}{rank}  {}",
                 short_command(&row.command),
-                meta.trace.host
+                origin.as_ref().map_or(&*meta.trace.host, |origin| &origin.host)
             );
             text += &(printable(&line) + "\n");
         }
@@ -281,7 +285,7 @@ impl Screen<'_> {
     }
 
     fn closing_lines(&self, apis: &[ApiRow]) -> String {
-        let Summary { resources, graphs, profilers, in_flight, coverage, meta, .. } = self.summary;
+        let Summary { resources, graphs, profilers, in_flight, coverage, .. } = self.summary;
         let mut rows = Vec::new();
         let mut add = |title: &str, lines: Vec<String>, limit: usize| {
             let more =
@@ -319,9 +323,8 @@ impl Screen<'_> {
             );
         }
         add("PROFILER", profilers.iter().map(|of| self.label(of, profiler(&of.row))).collect(), 4);
-        let end_ns = meta.trace.start_ns.saturating_add(meta.duration_ns);
         let open = in_flight.iter().map(|of| {
-            let age = units::duration(end_ns.saturating_sub(of.row.start_ns));
+            let age = units::duration(self.summary.end_ns(of).saturating_sub(of.row.start_ns));
             self.label(of, format!("thread {} in {} for {age}", of.row.tid, of.row.name))
         });
         add("IN FLIGHT", open.collect(), 4);
@@ -373,7 +376,7 @@ fn profiler(row: &crate::summary::ProfilerRow) -> String {
 }
 
 /// The program without its folder, and the start of its arguments.
-fn short_command(command: &str) -> String {
+pub fn short_command(command: &str) -> String {
     let words = command
         .split(' ')
         .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{CHUNK_HEADER_BYTES, FILE_MAGIC, MAX_CHUNK_BYTES, VERSION, chunk_header, codec};
 use crate::bytes::little_endian;
-use crate::event::{Consumer, Fact, GapKind, Hit};
+use crate::event::{Consumer, Fact, GapKind, Hit, Meta};
 
 const REMEDY: &str = "give a file that `npu-trace attach -o` or `run -o` wrote";
 
@@ -21,7 +21,34 @@ fn with_file(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<()>) -> R
 }
 
 pub fn read(path: &Path, consumer: &mut impl Consumer) -> Result<()> {
-    with_file(path, |file| read_from(file, consumer))
+    read_through(path, |file| file, consumer)
+}
+
+pub fn read_through<R: Read>(
+    path: &Path,
+    wrap: impl FnOnce(BufReader<File>) -> R,
+    consumer: &mut impl Consumer,
+) -> Result<()> {
+    with_file(path, |file| read_from(wrap(file), consumer))
+}
+
+/// Where and when a recording began. It leaves a pipe alone.
+pub fn meta(path: &Path) -> Option<Meta> {
+    struct First(Option<Meta>);
+    impl Consumer for First {
+        fn fact(&mut self, fact: &Fact) -> Result<()> {
+            let Fact::Meta(meta) = fact else { return Ok(()) };
+            self.0 = Some(meta.clone());
+            bail!("the rest is not needed")
+        }
+
+        fn hit(&mut self, _hit: &Hit) -> Result<()> {
+            Ok(())
+        }
+    }
+    let mut first = First(None);
+    let _ = path.is_file().then(|| read(path, &mut first));
+    first.0
 }
 
 /// Looks only at the header, and leaves a pipe alone, which can be read only once.

@@ -66,14 +66,12 @@ impl Screen<'_> {
     }
 
     pub(super) fn last_collectives(&self) -> Vec<String> {
-        let meta = &self.summary.meta;
-        let end_ns = meta.trace.start_ns.saturating_add(meta.duration_ns);
         let lines = self.summary.last_collectives.iter().map(|of| {
             let row = &of.row;
             let [rank, sequence] = [row.rank.map(u64::from), row.sequence]
                 .map(|it| or_unknown(it, |it| it.to_string()));
             let since = if row.sequence_from == "attach" { " since attach" } else { "" };
-            let age = units::duration(end_ns.saturating_sub(row.start_ns));
+            let age = units::duration(self.summary.end_ns(of).saturating_sub(row.start_ns));
             self.label(
                 of,
                 format!(

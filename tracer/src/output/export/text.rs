@@ -1,0 +1,68 @@
+//! The `jsonl` and `csv` exports, which name each record's host where recordings are merged.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Context, Ending, Event, Format, Out};
+use crate::analysis::Sink;
+use crate::output::csv::{Columns, Csv};
+use crate::output::terminal_safe_json;
+use crate::record::Record;
+use crate::summary::Origin;
+
+pub struct Jsonl(pub Out);
+
+#[derive(Serialize)]
+struct Merged<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    #[serde(flatten)]
+    origin: &'a Origin,
+    process_rank: Option<u32>,
+}
+
+impl Format for Jsonl {
+    fn event(&mut self, Event { record, process, .. }: Event) -> Result<()> {
+        let (origin, process_rank) = (&process.origin, process.info.rank);
+        let line = match process.is_merged {
+            true => serde_json::to_string(&Merged { record: &record, origin, process_rank }),
+            false => serde_json::to_string(&record),
+        };
+        Ok(writeln!(self.0, "{}", terminal_safe_json(line?))?)
+    }
+
+    fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {
+        Ok(self.0.flush().map(|()| None)?)
+    }
+}
+
+pub fn csv(out: Out, columns: Columns, context: Context) -> Csv<Out> {
+    Csv::new(
+        out,
+        columns,
+        if context.is_merged { &["recording", "host", "process_rank"] } else { &[] },
+    )
+}
+
+impl Format for Csv<Out> {
+    fn event(&mut self, Event { record, process, .. }: Event) -> Result<()> {
+        if process.is_merged {
+            let Origin { recording, host } = &process.origin;
+            self.last_cells = vec![json!(recording), json!(host), json!(process.info.rank)];
+        }
+        self.record(record);
+        self.check()
+    }
+
+    fn wants_calls(&self) -> bool {
+        Sink::wants_calls(self)
+    }
+
+    fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {
+        self.check()?;
+        Ok(self.out.flush().map(|()| None)?)
+    }
+}
