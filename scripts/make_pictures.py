@@ -31,6 +31,7 @@ def screenshot(page: Path, image: Path, width: int, height: int) -> None:
         "--disable-background-networking",
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--hide-scrollbars",
+        "--disable-lcd-text",
         f"--user-data-dir={page.parent / 'profile'}",
         f"--window-size={width},{height}",
         f"--screenshot={image}",
@@ -93,7 +94,7 @@ def picture_report(pid: int, folder: Path) -> None:
     attach = [TRACER, "attach", "-p", str(pid), "-d", "8s", "-o", str(recording)]
     subprocess.run(attach, check=True, stdout=subprocess.DEVNULL)
     subprocess.run([TRACER, "report", str(recording), "--html", str(page)], check=True)
-    screenshot(page, IMAGES / "report.png", 1100, 960)
+    screenshot(page, IMAGES / "report.png", 1100, 975)
 
 
 def main() -> None:

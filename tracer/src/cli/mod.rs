@@ -5,6 +5,7 @@ mod config;
 mod daemon;
 mod diff;
 mod doctor;
+mod export;
 mod guardian;
 mod hsa_helper;
 mod inventory;
@@ -13,6 +14,8 @@ mod manual;
 mod offline;
 mod options;
 mod output_file;
+mod page;
+mod progress;
 mod run;
 mod stuck;
 mod top;
@@ -50,8 +53,8 @@ pub fn main() -> ExitCode {
         Command::Attach { targets, tracing } => attach::attach(&targets, &tracing),
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
-        Command::Export(export) => offline::export(&export),
         Command::Top(options) => top::top(&options),
+        Command::Export(export) => export::export(&export),
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
         Command::Diff(diff) => diff::diff(&diff),

@@ -40,14 +40,24 @@ impl LogScale {
         (f64::from(self.low) + position * f64::from(self.octaves())).exp2() as u64
     }
 
-    /// The calls in each of `bins` equal parts of the axis.
+    /// The calls in each of `bins` equal parts of the axis. A bucket is shared between those that
+    /// it overlaps, or smooth data would look like a comb.
     pub fn bins(self, histogram: &[Bucket], bins: usize) -> Vec<u64> {
         let mut counts = vec![0u64; bins];
-        for bucket in histogram {
-            let position = self.position(bucket.low_ns.midpoint(bucket.high_ns));
-            let bin = ((position * bins as f64) as usize).min(bins.saturating_sub(1));
-            if let Some(count) = counts.get_mut(bin) {
-                *count = count.saturating_add(bucket.count);
+        for bucket in histogram.iter().filter(|_| bins > 0) {
+            let [from, to] =
+                [bucket.low_ns, bucket.high_ns].map(|ns| self.position(ns) * bins as f64);
+            let [first, last] = [from, to].map(|it| (it as usize).min(bins - 1));
+            let mut given = 0;
+            for (bin, count) in counts.iter_mut().enumerate().take(last + 1).skip(first) {
+                let share = ((bin + 1) as f64 - from) / (to - from);
+                let due = if bin == last {
+                    u64::MAX
+                } else {
+                    (bucket.count as f64 * share).round() as u64
+                };
+                let due = due.min(bucket.count);
+                (*count, given) = (count.saturating_add(due - given), due);
             }
         }
         counts

@@ -96,7 +96,7 @@ pub fn processes(watch: &Watch) -> Table {
     Table { columns: PROCESSES, rows, pinned }
 }
 
-fn process_row(watch: &Watch, Of { pid, process, row }: &Of<ProcessRow>) -> Row {
+fn process_row(watch: &Watch, Of { pid, process, row, .. }: &Of<ProcessRow>) -> Row {
     let number = |number: u32| Cell::figure("", Some(number.into()), |it| it.to_string());
     let cost = row.added_ns.map(|ns| scaled(ns, 1000, watch.summary.meta.duration_ns));
     let cells = vec![
@@ -172,7 +172,7 @@ pub fn memory(watch: &Watch, process: Option<ProcessId>) -> Table {
     let rows = rows_of(&watch.summary.memory, process).filter(|of| of.row.allocations > 0);
     let is_single =
         rows.clone().map(|of| of.process).min() == rows.clone().map(|of| of.process).max();
-    let rows = rows.map(|Of { pid, process, row }| {
+    let rows = rows.map(|Of { pid, process, row, .. }| {
         let place = merged::memory_place(row);
         let mark = if row.live_bytes.is_none() { "≥" } else { "" };
         let cells = vec![

@@ -33,7 +33,7 @@ impl Browser {
         let process = Command::new("sh")
             .args(["-c", START])
             .current_dir(&folder)
-            .env("HOME", folder.path())
+            .envs([("HOME", folder.path()), ("TMPDIR", folder.path())])
             .stdin(OwnedFd::from(theirs))
             .process_group(0)
             .spawn()

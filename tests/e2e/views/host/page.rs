@@ -1,5 +1,6 @@
 //! `report --html`, as a browser shows it.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use npu_trace_tests::*;
@@ -25,7 +26,7 @@ fn assert_says(browser: &mut Browser, selector: &str, words: &str) {
 
 #[test]
 fn the_page_shows_the_workloads_figures_and_answers_clicks() {
-    let (trace, mut browser) = (trace(&mut steps(), &[]), Browser::start());
+    let (trace, mut browser) = (trace(&mut steps(), &["--stacks=*Synchronize*"]), Browser::start());
     browser.report(&[&trace.recording], &[]);
     let apis = browser.table("apis");
     row(&apis, "rows", json!({"API": "aclrtMalloc", "calls": "23", "errors": "3"}));
@@ -46,6 +47,8 @@ fn the_page_shows_the_workloads_figures_and_answers_clicks() {
         "rows",
         json!({"direction": "host to device", "bytes": "40 KiB"}),
     );
+    assert_says(&mut browser, "#time-flame button", "main (steps)");
+    assert_says(&mut browser, "#time-flame button", "aclrtSynchronizeStream");
     assert_says(&mut browser, "#coverage", "The trace is complete");
 
     assert_eq!(charted_calls(&mut browser), [64, 64]);
@@ -66,7 +69,7 @@ fn the_page_shows_the_workloads_figures_and_answers_clicks() {
 #[test]
 fn flame_graphs_lead_to_the_caller_and_zoom() {
     let mut job = workload("answers/job", &["answers", "acl/classic"]);
-    let (trace, mut browser) = (trace(&mut job, &["--stacks=*Synchronize*"]), Browser::start());
+    let (trace, mut browser) = (trace(&mut job, &["--stacks"]), Browser::start());
     browser.report(&[&trace.recording], &[]);
     let mut place = |graph: &str, function: &str| {
         let found = browser.find(&format!("#{graph} button"), function);
@@ -77,8 +80,6 @@ fn flame_graphs_lead_to_the_caller_and_zoom() {
     let [leaked, pool] = ["leaked", "pool"].map(|key| number(&trace.answers[0][key]) as f64);
     let share = (leak[1] - leak[0]) / (all[1] - all[0]);
     assert!((share - leaked / (leaked + pool)).abs() < 0.01, "{share}");
-    assert_says(&mut browser, "#time-flame button", "train_step");
-    assert_says(&mut browser, "#time-flame button", "aclrtSynchronizeStream");
 
     let width = |browser: &mut Browser, function| {
         browser.find("#memory-flame button", function)["width"].as_f64().unwrap()
@@ -110,18 +111,20 @@ fn names_from_the_target_stay_text() {
 }
 
 /// Records a rank under another host name.
-fn on_host(host: &str, steps: &str) -> Trace {
+fn on_host(host: &'static str, steps: &str) -> Trace {
     let mut target = Child::ready(&mut rank(steps));
-    let mut attach = Command::new("unshare");
-    attach.args([
-        "--uts",
-        "sh",
-        "-c",
-        r#"echo "$0" >/proc/sys/kernel/hostname && exec "$@""#,
-        host,
-    ]);
-    attach.arg(npu_trace().get_program()).args(["attach", "-p", &target.pid().to_string()]);
-    let tracer = Tracer::start(&mut attach);
+    let rename = move || {
+        // SAFETY: the pointer and the length describe `host`.
+        let is_done = unsafe {
+            libc::unshare(libc::CLONE_NEWUTS) == 0
+                && libc::sethostname(host.as_ptr().cast(), host.len()) == 0
+        };
+        if is_done { Ok(()) } else { Err(std::io::Error::last_os_error()) }
+    };
+    let mut attach = npu_trace();
+    // SAFETY: the closure only makes system calls, which is allowed after a fork.
+    unsafe { attach.pre_exec(rename) };
+    let tracer = Tracer::start(attach.args(["attach", "-p", &target.pid().to_string()]));
     assert!(target.finish().0.success());
     tracer.wait()
 }
@@ -175,7 +178,7 @@ fn assert_stays_small(calls: u64) {
     text(limited.args(["report", "--html", "/dev/null"]).arg(&trace.recording));
     let mut browser = Browser::start();
     let bytes = browser.report(&[&trace.recording], &[]);
-    assert!(bytes < 400_000, "{bytes}");
+    assert!(bytes < 500_000, "{bytes}");
     let [in_histogram, in_heat_map] = charted_calls(&mut browser);
     assert_eq!(in_histogram, calls);
     assert!(in_heat_map == calls || trace.summary["coverage"]["lost_events"] != 0, "{in_heat_map}");

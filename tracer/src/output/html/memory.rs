@@ -1,10 +1,12 @@
 //! Memory over time, and who holds it at the end.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::flame::{Tree, frames};
 use super::markup::{Cell, escape, list, note, table, titled};
 use super::plot::{Plot, round_ticks};
+use super::series::Level;
 use super::{Page, who};
 use crate::output::{merged, units};
 use crate::record::MemoryKind;
@@ -14,7 +16,7 @@ use crate::summary::{MemoryRow, Of};
 const LINES: usize = 8;
 
 impl Page<'_> {
-    fn is_late(&self) -> bool {
+    pub(super) fn is_late(&self) -> bool {
         self.summary.processes.iter().any(|it| it.row.attached_late)
     }
 
@@ -76,17 +78,8 @@ impl Page<'_> {
         );
         let mut key = String::new();
         for (index, (of, levels)) in pools.iter().enumerate() {
-            let height = |bytes: u64| bytes as f64 / top as f64;
-            let (mut line, mut peaks) =
-                (format!("M{} {}", plot.x(0.0), plot.y(0.0)), String::new());
-            for (&column, level) in levels {
-                let edges = self.period.edges(column);
-                line += &format!("H{}V{}", plot.x(edges[1]), plot.y(height(level.last)));
-                if level.highest > level.last {
-                    peaks += &plot.rectangle(edges, [height(level.last), height(level.highest)]);
-                }
-            }
-            line += &format!("H{}", plot.x(1.0));
+            let end_ns = self.series.ends.get(&who(of)).copied().unwrap_or(self.period.end_ns);
+            let (line, peaks) = self.outlines(&plot, levels, top, end_ns);
             let name = self.about(of, &merged::memory_place(&of.row));
             let highest = levels.values().map(|it| it.highest).max().unwrap_or(0);
             let last = levels.values().next_back().map_or(0, |it| it.last);
@@ -103,10 +96,38 @@ impl Page<'_> {
         let more = if has_more { format!(", for the {LINES} largest") } else { String::new() };
         Some(
             plot.finish(
-                &format!("{subject} over time{more}; shading reaches the peaks in between"),
+                &format!("{subject} over time{more}: the line is the least at each moment, and the shading the most"),
                 "",
             ) + &format!("<p class=legend>{key}</p>"),
         )
+    }
+
+    /// The line of the least that was live in each column, in which a leak shows however much
+    /// comes and goes above it, and the area up to the most.
+    fn outlines(
+        &self,
+        plot: &Plot,
+        levels: &BTreeMap<u64, Level>,
+        top: u64,
+        end_ns: u64,
+    ) -> (String, String) {
+        let height = |bytes: u64| bytes as f64 / top as f64;
+        let first = levels.keys().next().map_or(0.0, |&column| self.period.edges(column)[0]);
+        let (mut line, mut peaks) = (format!("M{} {}", plot.x(first), plot.y(0.0)), String::new());
+        let (mut before, mut reached) = (0, first);
+        for (&column, level) in levels {
+            let edges = self.period.edges(column);
+            let [least, most] = [level.lowest.min(before), level.highest.max(before)].map(height);
+            line += &format!("H{}V{}H{}", plot.x(edges[0]), plot.y(least), plot.x(edges[1]));
+            if !levels.contains_key(&(column + 1)) {
+                line += &format!("V{}", plot.y(height(level.last)));
+            }
+            peaks += &plot.rectangle(edges, [least, most]);
+            (before, reached) = (level.last, edges[1]);
+        }
+        let end =
+            end_ns.saturating_sub(self.period.start_ns) as f64 / self.period.length_ns() as f64;
+        (line + &format!("H{}", plot.x(end.max(reached))), peaks)
     }
 
     fn holders(&self) -> String {

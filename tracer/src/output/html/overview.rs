@@ -7,7 +7,7 @@ use super::markup::{Cell, escape, list, note, table, titled};
 use crate::output::screen::short_command;
 use crate::output::{merged, units};
 use crate::record::MemoryKind;
-use crate::summary::{ApiRow, Summary};
+use crate::summary::{ApiRow, Of, Summary};
 
 fn sum(counts: impl Iterator<Item = u64>) -> u64 {
     counts.fold(0, u64::saturating_add)
@@ -16,7 +16,11 @@ fn sum(counts: impl Iterator<Item = u64>) -> u64 {
 impl Page<'_> {
     pub(super) fn title(&self) -> String {
         let processes = &self.summary.processes;
-        let Some(first) = processes.first() else { return "No process".to_owned() };
+        // Not the shell or launcher that started the job.
+        let has_calls = |of: &&Of<_>| self.summary.apis.iter().any(|api| api.process == of.process);
+        let Some(first) = processes.iter().find(has_calls).or(processes.first()) else {
+            return "No process".to_owned();
+        };
         let command = short_command(&first.row.command);
         match processes.len() as u64 {
             1 => command,
@@ -36,9 +40,7 @@ impl Page<'_> {
         };
         let mut facts = vec![hosts, format!("{start} UTC")];
         facts.extend(vendors);
-        facts.extend(
-            processes.iter().any(|it| it.row.attached_late).then(|| "attached late".to_owned()),
-        );
+        facts.extend(self.is_late().then(|| "attached late".to_owned()));
 
         let estimate = if self.apis.iter().any(|api| api.sampled.is_some()) { "~" } else { "" };
         let at_least = if merged::misses_launches(self.apis.iter(), coverage) { "≥" } else { "" };
@@ -61,7 +63,7 @@ impl Page<'_> {
             on_device.map(|of| of.row.peak_bytes).reduce(|one, other| Some(one?.max(other?)))
         {
             tiles.push((
-                "highest peak on a device",
+                if self.is_late() { "peak growth on a device" } else { "peak on a device" },
                 peak.map_or("?".to_owned(), units::bytes),
                 false,
             ));

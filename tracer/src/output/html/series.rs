@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::columns::{Columns, Merge, Period};
 use crate::analysis::{Analysis, Sink};
-use crate::event::Fact;
+use crate::event::{Fact, ProcessId};
 use crate::merge::since_epoch_ns;
 use crate::record::{Activity, Call, MemoryKind, Record};
 use crate::stacks::Stacks;
@@ -25,15 +25,23 @@ pub type Who = (usize, u32);
 pub type Heat = Columns<BTreeMap<u8, u64>>;
 
 /// Live bytes within a column.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Level {
+    pub lowest: u64,
     pub highest: u64,
     pub last: u64,
 }
 
+impl Default for Level {
+    fn default() -> Self {
+        Self { lowest: u64::MAX, highest: 0, last: 0 }
+    }
+}
+
 impl Merge for Level {
     fn merge(&mut self, later: &Self) {
-        *self = Self { highest: self.highest.max(later.highest), last: later.last };
+        let (lowest, highest) = (self.lowest.min(later.lowest), self.highest.max(later.highest));
+        *self = Self { lowest, highest, last: later.last };
     }
 }
 
@@ -50,6 +58,11 @@ pub struct Series {
     /// When that recording began, on its own clock and in UTC, which is the clock of the charts.
     start_ns: u64,
     start_utc_ns: u64,
+    /// The time of its latest clock sample, one of which comes just before each exit.
+    sampled_ns: u64,
+    /// Its processes that have not ended.
+    pids: BTreeMap<ProcessId, u32>,
+    pub ends: BTreeMap<Who, u64>,
     pub period: Option<Period>,
     pub heat_of_all: Heat,
     pub heat: FxHashMap<Arc<str>, Heat>,
@@ -76,9 +89,24 @@ impl Series {
                 (series.start_ns, series.start_utc_ns) = (meta.start_ns, start as u64);
                 series.place(meta.start_ns);
             }
-            Some(Fact::Clock(sample)) => _ = series.place(sample.monotonic_ns),
+            Some(Fact::Clock(sample)) => series.sampled_ns = series.place(sample.monotonic_ns),
+            Some(Fact::Process(info)) => {
+                with_room(&mut series.pids, info.id).into_iter().for_each(|pid| *pid = info.pid);
+            }
+            Some(Fact::Exit { process }) => {
+                series.pids.remove(process).into_iter().for_each(|pid| series.end(pid));
+            }
             Some(_) => {}
-            None => series.recording += 1,
+            None => {
+                std::mem::take(&mut series.pids).into_values().for_each(|pid| series.end(pid));
+                series.recording += 1;
+            }
+        }
+    }
+
+    fn end(&mut self, pid: u32) {
+        if let Some(end_ns) = with_room(&mut self.ends, (self.recording, pid)) {
+            *end_ns = self.sampled_ns;
         }
     }
 
@@ -150,7 +178,7 @@ impl Sink for Series {
             if let Some(bytes) = pool.live_bytes
                 && let Some(levels) = with_room(&mut self.memory, (who, pool.kind, pool.device))
             {
-                levels.at(time_ns).merge(&Level { highest: bytes, last: bytes });
+                levels.at(time_ns).merge(&Level { lowest: bytes, highest: bytes, last: bytes });
             }
         }
     }

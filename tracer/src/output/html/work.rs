@@ -94,7 +94,9 @@ impl Page<'_> {
                 ("remark", Cell::text(remark).alarming(lag > Some(0))),
             ]
         });
-        self.ranks_over_time() + &table("collectives-by-rank", rows)
+        let caveat = (self.summary.recordings.len() > 1 && !all.is_empty())
+            .then(|| note("A rank is also behind if its recording ended earlier."));
+        self.ranks_over_time() + &table("collectives-by-rank", rows) + &caveat.unwrap_or_default()
     }
 
     fn ranks_over_time(&self) -> String {
