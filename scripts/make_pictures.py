@@ -76,7 +76,7 @@ def terminal_as_html(captured: str) -> str:
 
 def picture_top(pid: int, folder: Path) -> None:
     tmux = ["tmux", "-u", "-f", "/dev/null", "-S", str(folder / "socket")]
-    top = [TRACER, "top", "-p", str(pid), "--budget", "5%"]
+    top = [TRACER, "top", "-p", str(pid)]
     subprocess.run([*tmux, "new", "-d", "-x", str(COLUMNS), "-y", str(ROWS), *top], check=True)
     try:
         time.sleep(9)

@@ -118,7 +118,8 @@ fn call_rate(watch: &Watch, process: Option<ProcessId>) -> Cell {
 }
 
 fn device_memory(watch: &Watch, process: Option<ProcessId>) -> Cell {
-    let rows = rows_of(&watch.summary.memory, process).map(|of| &of.row);
+    let is_held = |of: &&Of<_>| !watch.has_ended(of.process);
+    let rows = rows_of(&watch.summary.memory, process).filter(is_held).map(|of| &of.row);
     let mut on_device =
         rows.filter(|row| matches!(row.kind, MemoryKind::Device | MemoryKind::Pool));
     let bytes = on_device.try_fold(0u64, |sum, row| Some(sum.saturating_add(row.live_bytes?)));

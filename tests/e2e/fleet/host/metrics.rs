@@ -1,8 +1,6 @@
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use npu_trace_tests::*;

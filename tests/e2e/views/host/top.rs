@@ -71,7 +71,7 @@ fn choosing_a_process_narrows_the_rest_and_a_long_call_is_named() {
         shows(it, &["aclrtMalloc 3"]) && !shows(it, &["aclrtSynchronizeDevice 1"])
     });
     assert!(targets[0].finish().0.success());
-    top.wait_for(&[&format!("{} ended", targets[0].pid())]);
+    top.wait_for(&[&format!("{} +0 B ended", targets[0].pid())]);
 }
 
 #[test]
