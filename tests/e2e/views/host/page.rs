@@ -93,6 +93,43 @@ fn flame_graphs_lead_to_the_caller_and_zoom() {
 }
 
 #[test]
+fn waits_are_put_to_their_line_of_python_and_slow_calls_are_listed() {
+    const SCRIPT: &str = "import ctypes; acl = ctypes.CDLL('libascendcl.so')
+def step(): acl.aclrtSynchronizeStream(None)
+acl.standinSetSyncMicroseconds(ctypes.c_uint64(5000))
+for _ in range(4): step()";
+    let mut python = Command::new(installed("python/3.12/bin/python3.12"));
+    python.args(["-Ic", SCRIPT]).env("LD_LIBRARY_PATH", standin("acl/classic"));
+    let mut browser = Browser::start();
+    browser.report(&[&run(&python, &[]).recording], &[]);
+    row(
+        &browser.table("waits-by-caller"),
+        "rows",
+        json!({"caller": "<string>:2 step", "syncs": "4"}),
+    );
+    assert_eq!(browser.texts("#time-flame .python"), ["<string>:4 <module>", "<string>:2 step"]);
+
+    browser.report(&[&run(&python, &["--slower-than=2ms"]).recording], &[]);
+    let slow = browser.table("slow-calls");
+    assert_eq!(rows(&slow, "rows", json!({"API": "aclrtSynchronizeStream"})).len(), 4);
+    assert_says(&mut browser, "figcaption", "of calls from 2.0 ms");
+    browser.assert_quiet();
+}
+
+#[test]
+fn kernels_have_the_device_times_that_the_jobs_profiler_read() {
+    let trace = trace(&mut workload("ascend/profiled", &["ascend/lib", "acl/classic"]), &[]);
+    let mut browser = Browser::start();
+    browser.report(&[&trace.recording], &[]);
+    let told = trace.answers.iter().filter(|it| it["kind"] == "kernel").map(|it| &it["fields"]);
+    let device_ns: u64 = told.map(|it| number(&it["end"]) - number(&it["start"])).sum();
+    assert_eq!(browser.texts("#kernel-totals th")[2], "device time");
+    let shown = "[...document.querySelectorAll('#kernel-totals td:nth-child(3)')]
+        .reduce((sum, cell) => sum + Number(cell.dataset.value ?? 0), 0)";
+    assert_eq!(browser.evaluate(shown), device_ns);
+}
+
+#[test]
 fn names_from_the_target_stay_text() {
     let kernels =
         Vec::from_iter(HOSTILE_NAMES.iter().zip(2..).map(|((name, _), count)| (*name, count)));
