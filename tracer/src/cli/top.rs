@@ -55,8 +55,13 @@ pub fn top(top: &Top) -> Result<ExitCode> {
     }
     let is_interrupted = interruption()?;
     signal_hook::flag::register(libc::SIGQUIT, is_interrupted.clone())?;
-    let options =
-        Options { policy, ring_bytes: None, with_children: true, budget: Some(top.budget) };
+    let options = Options {
+        policy,
+        ring_bytes: None,
+        with_children: true,
+        budget: Some(top.budget),
+        measures_cost: true,
+    };
     let mut session = Session::new(options, &scope)?;
     session.follow(scope, true)?;
     Trace::announce(&session);

@@ -34,6 +34,12 @@ impl Page<'_> {
         let rows = self.apis.iter().map(|api| api_row(api, scale));
         let mut remarks =
             "Host times: how long each call took to return. Click a row to chart it.".to_owned();
+        if let Some(cost) = self.summary.meta.trace.probe_cost {
+            remarks += &format!(
+                " Probes add at least {} to each latency.",
+                units::duration(cost.in_latency_ns)
+            );
+        }
         if self.apis.len() > CHARTED_APIS {
             remarks += &format!(
                 " The first {CHARTED_APIS} have charts; `report --api GLOB --html` charts others."
