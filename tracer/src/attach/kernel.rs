@@ -230,6 +230,10 @@ impl Kernel {
         self.count(slot, offset_of!(Counts, chill))
     }
 
+    pub fn recent_cpu(&self, slot: u32) -> usize {
+        self.count(slot, offset_of!(Counts, cpu)).load(Ordering::Relaxed) as usize
+    }
+
     pub fn enabled_ns(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, enabled_ns))
     }

@@ -82,7 +82,7 @@ impl Session {
         };
         let probe_cost = meter.as_ref().and_then(|meter| {
             Some(ProbeCost {
-                added_ns: meter.least_ns(),
+                added_ns: meter.stopwatch.least_ns(),
                 in_latency_ns: reader.take_shortest_call_ns()?,
             })
         });
