@@ -7,7 +7,8 @@ packages=(
     llvm-22-dev # for bpf-linker; must be the LLVM of the Rust compiler
     gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross
     qemu-system-x86 qemu-system-arm busybox-static cpio debian-archive-keyring
-    bpftrace shellcheck
+    tmux chromium-headless-shell fonts-dejavu-core # for the tests of top and the HTML page
+    bpftrace shellcheck sqlite3
 )
 
 if ! command -v apt-get >/dev/null; then

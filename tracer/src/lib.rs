@@ -32,6 +32,7 @@ mod daemon;
 mod discover;
 mod event;
 mod live;
+mod merge;
 mod output;
 mod record;
 mod recording;
@@ -40,6 +41,7 @@ mod stuck;
 mod subscriber;
 mod summary;
 mod sys;
+mod top;
 mod vendor;
 
 pub use record::{

@@ -1,9 +1,13 @@
 //! Results as people and other programs read them.
 
 pub mod csv;
+pub mod export;
 mod histogram;
+pub mod html;
 pub mod lines;
+pub mod log_scale;
 pub mod memory;
+pub mod merged;
 pub mod screen;
 pub mod table;
 pub mod units;
