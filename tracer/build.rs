@@ -20,16 +20,26 @@ fn main() {
     if !has_core(rustc()) {
         return fs::write(output, []).expect("OUT_DIR can be written");
     }
-    let mut build = rustc();
-    build.current_dir(SOURCE).args(["lib.rs", "--crate-name=npu_trace_hsa", "--crate-type=cdylib"]);
-    build.args(["--edition=2024", "-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
+    let linker = env::var("RUSTC_LINKER").ok().filter(|_| variable("TARGET") == target);
+    let build = |arguments: &[&str], output: &Path| {
+        let mut build = rustc();
+        build.current_dir(SOURCE).args(arguments).args(["--crate-type=cdylib", "--edition=2024"]);
+        build.args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
+        build.args(linker.iter().map(|linker| format!("-Clinker={linker}")));
+        let status = build.arg("-o").arg(output).status().expect("rustc can be run");
+        assert!(status.success(), "the HSA helper did not build");
+    };
+    let libdl = output.with_file_name("libdl_unversioned.so");
+    build(&["libdl.rs", "-Clink-arg=-Wl,-soname,libdl.so.2"], &libdl);
+    let folder = format!("-Lnative={}", variable("OUT_DIR"));
     // Its exit handler must outlive a dlclose, and it must call its own functions.
-    build.arg("-Clink-arg=-Wl,-z,nodelete,-z,defs,-Bsymbolic");
-    if let Some(linker) = env::var("RUSTC_LINKER").ok().filter(|_| variable("TARGET") == target) {
-        build.arg(format!("-Clinker={linker}"));
-    }
-    let status = build.arg("-o").arg(output).status().expect("rustc can be run");
-    assert!(status.success(), "the HSA helper did not build");
+    let flags = "-Clink-arg=-Wl,-z,nodelete,-z,defs,-Bsymbolic";
+    // glibc comes second, or it would supply the functions of libdl.
+    let libraries = ["-ldl_unversioned", "-lc"];
+    build(
+        &[&["lib.rs", "--crate-name=npu_trace_hsa", flags, &folder], &libraries[..]].concat(),
+        &output,
+    );
 }
 
 /// A cross build with `-Z build-std` has none.

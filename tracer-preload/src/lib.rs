@@ -1,11 +1,13 @@
 //! An HSA tool that gives dispatches and copies signals of its own, to learn their device times.
 //!
-//! It has no threads, no heap and no files. It tells the tracer by calling the empty functions in
-//! [`report`], and changes no packet while nobody probes those.
+//! It has no threads, and only [`measure`] uses the heap or files. It tells the tracer by calling
+//! the empty functions in [`report`], and changes no packet while nobody probes those.
 #![no_std]
 
 mod copies;
 mod guard;
+mod measure;
+mod packet;
 mod queues;
 mod report;
 mod runtime;
@@ -42,7 +44,9 @@ pub unsafe extern "C" fn OnLoad(root: *mut u8, _: u64, _: u64, _: *const *const 
         sys::atexit(on_exit);
     }
     // SAFETY: passed on to the caller.
-    let loaded = unsafe { Tables::check(root).and_then(|tables| Runtime::install(&tables)) };
+    let loaded = unsafe {
+        Tables::check(root).and_then(|it| Runtime::install(&it).map(|()| measure::install(&it)))
+    };
     if let Err(reason) = loaded {
         sys::say(reason);
     }
@@ -55,13 +59,18 @@ pub unsafe extern "C" fn OnLoad(root: *mut u8, _: u64, _: u64, _: *const *const 
 pub extern "C" fn OnUnload() {
     hand_over();
     if let Some(runtime) = Runtime::get() {
+        measure::reset(runtime);
         STATE.with(|state| state.reset(runtime));
     }
     MODE.store(OFF, Relaxed);
 }
 
+fn is_owner() -> bool {
+    OWNER.load(Relaxed) == sys::getpid()
+}
+
 extern "C" fn on_exit() {
-    if OWNER.load(Relaxed) == sys::getpid() {
+    if is_owner() {
         hand_over();
     }
 }
@@ -69,6 +78,7 @@ extern "C" fn on_exit() {
 /// Reports what has finished without waiting for its completion handler, which runs late.
 fn hand_over() {
     if let Some(runtime) = Runtime::get() {
+        measure::hand_over(runtime);
         STATE.with(|state| state.report_finished(runtime));
     }
     report_state();

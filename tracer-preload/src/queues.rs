@@ -6,9 +6,10 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::guard::Guard;
+use crate::packet::{Batch, Packet};
 use crate::runtime::{ERROR, Runtime, SUCCESS, Status};
-use crate::state::{Link, STATE, State};
-use crate::{WRAPPED_QUEUES, report};
+use crate::state::{Link, STATE, Slot, State};
+use crate::{WRAPPED_QUEUES, measure, report};
 
 /// `hsa_queue_t`.
 #[repr(C)]
@@ -20,26 +21,7 @@ pub struct Queue {
     id: u64,
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Packet {
-    header: u16,
-    body: [u16; 27],
-    signal: u64,
-}
-
-const TYPE_MASK: u16 = 0xff;
-const KERNEL_DISPATCH: u16 = 2;
-const BARRIER_AND: u16 = 3;
-const AFTER_ALL_EARLIER: u16 = 1 << 8;
-const RELEASE_SCOPE: u16 = 3 << 11;
 const COOPERATIVE: u32 = 2;
-
-impl Packet {
-    fn barrier(flags: u16, signal: u64) -> Self {
-        Self { header: BARRIER_AND | flags, body: [0; 27], signal }
-    }
-}
 
 type Writer = extern "C" fn(*const Packet, u64);
 pub type Interceptor = extern "C" fn(*const Packet, u64, u64, usize, Writer);
@@ -116,7 +98,7 @@ fn wrap(runtime: &Runtime, queue: &Queue, agent: u64, device: i32) -> Option<()>
     })?;
     let is_ready = (runtime.profile_queue)(queue, 1) == SUCCESS
         && (runtime.add_interceptor)(queue, intercept, position) == SUCCESS;
-    is_ready.then_some(())
+    is_ready.then(|| _ = measure::open_queue(runtime, position, agent, device))
 }
 
 pub extern "C" fn destroy(queue: *const Queue) -> Status {
@@ -130,9 +112,11 @@ pub extern "C" fn destroy(queue: *const Queue) -> Status {
         wrapped.handle = usize::MAX;
         Some((position, wrapped.guard.signal))
     };
+    measure::hand_over(runtime);
     let found = if queue.is_null() { None } else { STATE.with(find) };
     let status = (runtime.destroy_queue)(queue);
     if let Some((position, guard_signal)) = found {
+        measure::close_queue(runtime, position);
         STATE.with(|state| state.queues.get_mut(position).map(|it| it.handle = 0));
         if guard_signal != 0 {
             (runtime.destroy_signal)(guard_signal);
@@ -155,49 +139,52 @@ extern "C" fn intercept(
     };
     for offset in 0..count {
         // SAFETY: the runtime passes `count` packets.
-        let mut packet = unsafe { packets.add(offset as usize).read_unaligned() };
-        let original = packet.signal;
-        if is_traced && packet.header & TYPE_MASK == KERNEL_DISPATCH {
-            packet.signal =
-                time(runtime, position, first.wrapping_add(offset), &packet).unwrap_or(original);
-        }
+        let packet = unsafe { packets.add(offset as usize).read_unaligned() };
         // Before ROCm 6.0 the writer may be called only once for a packet.
-        let (mut batch, mut length) = ([packet; 3], 1);
-        if original != 0 && packet.signal != original {
-            let [_, second, _] = &mut batch;
-            *second = Packet::barrier(AFTER_ALL_EARLIER | packet.header & RELEASE_SCOPE, original);
-            length = 2;
+        let (mut batch, index) = (Batch::EMPTY, first.wrapping_add(offset));
+        if !is_traced || !packet.is_dispatch() {
+            batch.push(packet);
+        } else if measure::surround(runtime, position, index, &packet, &mut batch).is_none() {
+            let signal = time(runtime, position, index, &packet);
+            batch.push(signal.map_or(packet, |signal| packet.with(0, signal)));
+            if signal.is_some() && packet.signal != 0 {
+                batch.push(packet.completion());
+            }
         }
         let count = |state: &mut State| {
             let guard = &mut state.queues.get_mut(position)?.guard;
-            Some((guard.count(length), *guard))
+            Some((guard.count(batch.length), *guard))
         };
         if let Some((is_due, guard)) = runtime.needs_guard.then(|| STATE.with(count)).flatten() {
-            if let Some(last) = batch.get_mut(length as usize).filter(|_| is_due) {
-                *last = Packet::barrier(0, guard.signal);
-                length = length.wrapping_add(1);
+            if is_due {
+                batch.push(Packet::barrier(0, guard.signal));
             }
             guard.wait_for_room(runtime);
         }
-        write(batch.as_ptr(), length);
+        write(batch.packets.as_ptr(), batch.length);
     }
 }
 
-/// Reports a dispatch, and gives the signal that it should have. Without one it has no times.
+/// Reports a dispatch, and gives the slot with the signal that it should have.
+pub fn announce(
+    state: &mut State,
+    runtime: &Runtime,
+    position: usize,
+    index: u64,
+    packet: &Packet,
+) -> Option<(Link, Slot)> {
+    let queue = *state.queues.get(position)?;
+    let taken = state.take(runtime, queue.agent, 0);
+    let token = taken.map_or(0, |(_, slot)| slot.token);
+    report::npu_trace_hsa_dispatch(token, queue.doorbell, index, queue.id, queue.device, packet);
+    taken
+}
+
+/// Gives the signal that a dispatch should have. Without one it has no times.
 fn time(runtime: &Runtime, position: usize, index: u64, packet: &Packet) -> Option<u64> {
     let (signal, to_watch) = STATE.with(|state| {
+        let (link, slot) = announce(state, runtime, position, index, packet)?;
         let queue = *state.queues.get(position)?;
-        let taken = state.take(runtime, queue.agent, 0);
-        let token = taken.map_or(0, |(_, slot)| slot.token);
-        report::npu_trace_hsa_dispatch(
-            token,
-            queue.doorbell,
-            index,
-            queue.id,
-            queue.device,
-            packet,
-        );
-        let (link, slot) = taken?;
         if let Some(newest) = state.slot(queue.newest).filter(|_| queue.oldest != 0) {
             newest.next = link;
         }

@@ -1,6 +1,8 @@
 //! The empty functions that the tracer probes. Their rows are in the catalog's hsa.apis.
 
-use crate::queues::Packet;
+use core::ffi::c_char;
+
+use crate::packet::Packet;
 
 macro_rules! empty {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
@@ -18,6 +20,9 @@ empty! {
     npu_trace_hsa_dispatch(token: u64, doorbell: u64, index: u64, queue: u64, device: i32, packet: &Packet);
     npu_trace_hsa_copy(token: u64, src_device: i32, dst_device: i32);
     npu_trace_hsa_done(token: u64, start_ns: u64, end_ns: u64);
+    npu_trace_hsa_counter(token: u64, definition: *const c_char, values: *const u64, count: usize);
+    npu_trace_hsa_thread_trace(token: u64, files: u64, bytes: u64, is_full: u64);
+    npu_trace_hsa_notice(text: *const c_char);
 }
 
 /// The first byte of a `nop`.

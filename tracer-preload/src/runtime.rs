@@ -30,7 +30,7 @@ pub struct Tables {
     core: *mut u8,
     amd: *mut u8,
     amd_major: u32,
-    is_after_insertion: bool,
+    pub is_after_insertion: bool,
 }
 
 impl Tables {
@@ -56,6 +56,27 @@ impl Tables {
             };
             Ok(Self { core, amd, amd_major, is_after_insertion })
         }
+    }
+
+    /// # Safety
+    /// As for [`read`].
+    pub unsafe fn core<F>(&self, offset: usize) -> Option<F> {
+        // SAFETY: passed on to the caller.
+        unsafe { read(self.core, offset).ok() }
+    }
+
+    /// # Safety
+    /// As for [`read`].
+    pub unsafe fn amd<F>(&self, offset: usize) -> Option<F> {
+        // SAFETY: passed on to the caller.
+        unsafe { read(self.amd, offset).ok() }
+    }
+
+    /// # Safety
+    /// The table has a slot for such a function at this offset, and no other thread is using it.
+    pub unsafe fn replace_in_core(&self, offset: usize, hook: *const ()) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.core.add(offset).cast::<*const ()>().write(hook) }
     }
 }
 
@@ -87,12 +108,30 @@ pub struct Runtime {
     pub add_interceptor: extern "C" fn(*const Queue, Interceptor, usize) -> Status,
 }
 
-struct Saved(UnsafeCell<Option<Runtime>>);
+pub struct Saved<T>(UnsafeCell<Option<T>>);
 
 // SAFETY: it is written only while the runtime starts, when nothing else can call us.
-unsafe impl Sync for Saved {}
+unsafe impl<T: Sync> Sync for Saved<T> {}
 
-static SAVED: Saved = Saved(UnsafeCell::new(None));
+impl<T> Saved<T> {
+    pub const fn new() -> Self {
+        Self(UnsafeCell::new(None))
+    }
+
+    /// # Safety
+    /// No other thread is using the runtime.
+    pub unsafe fn set(&self, value: T) {
+        // SAFETY: then nobody holds a reference.
+        unsafe { self.0.get().write(Some(value)) }
+    }
+
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: see `set`.
+        unsafe { (*self.0.get()).as_ref() }
+    }
+}
+
+static SAVED: Saved<Runtime> = Saved::new();
 
 /// # Safety
 /// The table has a slot at this offset, for a function pointer of type `F`.
@@ -149,7 +188,7 @@ impl Runtime {
                     ticks_per_second
                 },
             };
-            SAVED.0.get().write(Some(runtime));
+            SAVED.set(runtime);
             let replace = |table: *mut u8, offset, hook: *const ()| {
                 table.add(offset).cast::<*const ()>().write(hook)
             };
@@ -172,8 +211,7 @@ impl Runtime {
 
     /// For passing a call on, which another tool may make after we were unloaded.
     pub fn saved() -> Option<&'static Self> {
-        // SAFETY: see `Saved`.
-        unsafe { (*SAVED.0.get()).as_ref() }
+        SAVED.get()
     }
 
     pub fn new_signal(&self, value: i64) -> Option<u64> {
@@ -183,8 +221,12 @@ impl Runtime {
 
     /// Has the runtime's own thread call `handler` once the signal is below one.
     pub fn watch(&self, signal: u64, handler: Handler, data: usize) -> bool {
+        self.watch_below(signal, 1, handler, data)
+    }
+
+    pub fn watch_below(&self, signal: u64, bound: i64, handler: Handler, data: usize) -> bool {
         const LESS_THAN: u32 = 2;
-        (self.add_handler)(signal, LESS_THAN, 1, handler, data) == SUCCESS
+        (self.add_handler)(signal, LESS_THAN, bound, handler, data) == SUCCESS
     }
 
     /// An agent's number among the GPUs, or -1.

@@ -9,7 +9,7 @@ use crate::runtime::{Runtime, SUCCESS};
 use crate::sys::Mutex;
 
 const MAX_SLOTS: usize = 1 << 17;
-const MAX_QUEUES: usize = 1024;
+pub const MAX_QUEUES: usize = 1024;
 /// Where a signal has the raw time at which its packet started.
 const START_STAMP: u64 = 32;
 
@@ -25,6 +25,10 @@ pub struct Slot {
     pub agent: u64,
     /// For a copy: the application's signal.
     pub original: u64,
+    /// Its queue reports it, together with what was measured.
+    pub is_measured: bool,
+    /// Which of the counters it has.
+    pub pass: usize,
     pub next: Link,
 }
 
@@ -58,7 +62,7 @@ impl State {
         let (link, token) = (self.free, self.last_token);
         let slot = self.slot(link)?;
         let (signal, next) = (slot.signal, slot.next);
-        let taken = Slot { signal, token, agent, original, next: 0 };
+        let taken = Slot { signal, token, agent, original, is_measured: false, pass: 0, next: 0 };
         (*slot, self.free) = (taken, next);
         (runtime.store_silently)(signal, 1);
         // SAFETY: a signal's handle is the address of its struct, and no device is using this one.
@@ -76,7 +80,7 @@ impl State {
 
     pub fn report_finished(&mut self, runtime: &Runtime) {
         for slot in self.slots.iter_mut().take(self.used) {
-            if slot.token != 0 && slot.has_finished(runtime) {
+            if slot.token != 0 && !slot.is_measured && slot.has_finished(runtime) {
                 slot.report(runtime);
             }
         }

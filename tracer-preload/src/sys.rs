@@ -3,7 +3,6 @@
 use core::cell::UnsafeCell;
 use core::ffi::{CStr, c_char};
 
-#[link(name = "c")]
 unsafe extern "C" {
     pub safe fn abort() -> !;
     pub safe fn atexit(function: extern "C" fn()) -> i32;

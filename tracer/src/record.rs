@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use crate::vendor::counters::formula::{Reading, by_name};
+
 /// One call, or something that a call caused.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -46,13 +48,20 @@ pub enum Activity {
 }
 
 /// Declares the payload of an [`Activity`], which later versions may add fields to.
+/// Fields after a semicolon are exported, and are no part of the library's interface.
 macro_rules! payloads {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$serde:meta])* $field:ident: $type:ty),* $(,)? })*) => {$(
+    ($($(#[$doc:meta])* $name:ident {
+        $($(#[$serde:meta])* $field:ident: $type:ty),* $(,)?
+        $(; $($(#[$inner_serde:meta])* $inner:ident: $inner_type:ty,)*)?
+    })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, Serialize)]
         #[non_exhaustive]
         #[allow(missing_docs, reason = "docs/formats.md describes the fields")]
-        pub struct $name { $($(#[$serde])* pub $field: $type),* }
+        pub struct $name {
+            $($(#[$serde])* pub $field: $type,)*
+            $($($(#[$inner_serde])* pub(crate) $inner: $inner_type,)*)?
+        }
     )*};
 }
 
@@ -96,7 +105,10 @@ payloads! {
     Dispatch {
         queue: u64, queue_index: u64, kernel_object: Option<Handle>, scratch_bytes: u32,
         arch_vgprs: Option<u32>, agprs: Option<u32>, sgprs: Option<u32>, wave_size: Option<u32>,
-        target: Option<Arc<str>>,
+        target: Option<Arc<str>>;
+        #[serde(serialize_with = "by_name", skip_serializing_if = "Vec::is_empty")]
+        counters: Vec<Reading>,
+        #[serde(skip_serializing_if = "Option::is_none")] thread_trace: Option<ThreadTrace>,
     }
     /// A collective, send or receive that was enqueued.
     Collective {
@@ -112,6 +124,16 @@ payloads! {
         profiler: &'static str, kind: &'static str, start_ns: Option<u64>, end_ns: Option<u64>,
         #[serde(serialize_with = "as_object")] fields: Vec<(&'static str, Value)>,
     }
+}
+
+/// The files that the HSA helper wrote for a dispatch.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct ThreadTrace {
+    /// The last number in their names.
+    pub dispatch: u64,
+    pub files: u64,
+    pub bytes: u64,
+    pub buffer_full: bool,
 }
 
 fn as_object<S: Serializer>(
@@ -151,6 +173,10 @@ impl Activity {
 }
 
 impl Kernel {
+    pub(crate) fn counters(&self) -> &[Reading] {
+        self.dispatch.as_ref().map_or(&[], |dispatch| &dispatch.counters)
+    }
+
     pub(crate) fn set_shape(&mut self, grid: Option<[u32; 3]>, block: Option<[u32; 3]>) {
         (self.grid, self.block) = (grid, block);
         let product = |(grid, block): ([u32; 3], [u32; 3])| {

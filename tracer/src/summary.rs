@@ -165,11 +165,21 @@ pub struct CopyRow {
     pub bytes: Option<u64>,
 }
 
-#[derive(Serialize, Clone)]
+#[derive(Serialize, Clone, Default)]
 pub struct KernelRow {
     pub name: Arc<str>,
     pub launches: u64,
     pub device_ns: Option<u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: BTreeMap<Arc<str>, CounterRow>,
+}
+
+#[derive(Serialize, Clone, Copy)]
+pub struct CounterRow {
+    pub dispatches: u64,
+    /// A derived counter has none.
+    pub total: Option<u64>,
+    pub mean: Option<f64>,
 }
 
 #[derive(Serialize, Clone)]
@@ -237,6 +247,8 @@ pub struct DispatchRow {
     pub decoded: u64,
     pub from_helper: u64,
     pub timed: u64,
+    pub counted: u64,
+    pub thread_traced: u64,
     pub gaps: u64,
     pub failed_reads: u64,
     pub hidden: u64,

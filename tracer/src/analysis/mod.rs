@@ -5,6 +5,7 @@ mod arrivals;
 mod bounded;
 mod callers;
 mod collectives;
+mod counters;
 mod devices;
 mod dispatches;
 mod findings;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bounded::Bounded;
+pub use counters::merge_counter;
 pub use latency::merge_rows;
 use process::Process;
 use profiler::Clocks;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bounded::{Bounded, add_known};
+use super::counters::CounterTotals;
 use super::ledger::Ledger;
 use crate::bytes::demangle;
 use crate::catalog::{Element, Kind, Role};
@@ -142,7 +143,7 @@ impl Names {
 #[derive(Default)]
 pub struct WorkTotals {
     copies: BTreeMap<Direction, CopyRow>,
-    kernels: Bounded<Arc<str>, KernelRow>,
+    kernels: Bounded<Arc<str>, (KernelRow, CounterTotals)>,
     pub has_device_times: bool,
     pub small_copies: u64,
 }
@@ -162,12 +163,16 @@ impl WorkTotals {
                 self.small_copies += u64::from(bytes.is_some_and(|bytes| bytes < 4096));
                 add_known(&mut row.bytes, *bytes);
             }
-            Activity::Kernel(Kernel { name, .. }) => {
-                let empty = || KernelRow { name: name.clone(), launches: 0, device_ns: None };
-                let Some(row) = self.kernels.get_or_insert_with(name.clone(), empty) else {
+            Activity::Kernel(kernel) => {
+                let name = &kernel.name;
+                let empty =
+                    || (KernelRow { name: name.clone(), ..Default::default() }, Default::default());
+                let Some((row, counters)) = self.kernels.get_or_insert_with(name.clone(), empty)
+                else {
                     return;
                 };
                 row.launches += executions;
+                kernel.counters().iter().for_each(|reading| counters.add(reading));
                 if let Some(device_ns) = device_ns {
                     row.device_ns = Some(row.device_ns.unwrap_or(0).saturating_add(device_ns));
                 }
@@ -181,7 +186,11 @@ impl WorkTotals {
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = KernelRow> {
-        let mut rows: Vec<_> = self.kernels.values().cloned().collect();
+        let row = |(row, counters): &(KernelRow, CounterTotals)| KernelRow {
+            counters: counters.rows(),
+            ..row.clone()
+        };
+        let mut rows: Vec<_> = self.kernels.values().map(row).collect();
         rows.sort_by(|a, b| {
             (b.device_ns, b.launches, &a.name).cmp(&(a.device_ns, a.launches, &b.name))
         });

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use super::output_file::invoking_user;
 use crate::sys::checked;
+use crate::sys::process::wait;
 
 /// Runs `child` in a new process, and gives its id. There must be only one thread.
 pub fn fork(child: impl FnOnce() -> i32) -> io::Result<u32> {
@@ -19,6 +20,21 @@ pub fn fork(child: impl FnOnce() -> i32) -> io::Result<u32> {
             pid => Ok(pid as u32),
         }
     }
+}
+
+/// Runs `action` in a new process, with the rights that the command will have. As for [`fork`].
+pub fn as_invoking_user(action: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let ((mut failure, mut report), mut code) = (io::pipe()?, Vec::new());
+    let pid = fork(move || {
+        if let Err(error) = become_invoking_user(&mut Command::new("")).and_then(|()| action()) {
+            let _ = report.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+        }
+        0
+    })?;
+    failure.read_to_end(&mut code)?;
+    wait(pid as i32, 0);
+    code.first_chunk()
+        .map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(i32::from_ne_bytes(*code))))
 }
 
 pub struct Launch {

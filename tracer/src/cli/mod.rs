@@ -10,6 +10,7 @@ mod hsa_helper;
 mod inventory;
 mod launch;
 mod manual;
+mod measuring;
 mod offline;
 mod options;
 mod output_file;
@@ -55,7 +56,8 @@ pub fn main() -> ExitCode {
         Command::Diff(diff) => diff::diff(&diff),
         Command::Stuck(options) => stuck::stuck(&options),
         Command::Ps(inquiry) => inventory::ps(&inquiry),
-        Command::List { inquiry, choice } => inventory::list(&inquiry, &choice),
+        Command::List { inquiry, counters: true, .. } => measuring::list(inquiry.json),
+        Command::List { inquiry, choice, .. } => inventory::list(&inquiry, &choice),
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
         Command::HsaHelper(options) => hsa_helper::hsa_helper(&options),
     };

@@ -52,6 +52,9 @@ pub enum Command {
         inquiry: Inquiry,
         #[command(flatten)]
         choice: Choice,
+        /// List the AMD hardware counters that `run --counters` knows, and no APIs
+        #[arg(long, conflicts_with_all = ["Targets", "Choice"])]
+        counters: bool,
     },
     /// Check whether tracing will work here
     Doctor(Inquiry),
@@ -163,6 +166,8 @@ pub struct Run {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<std::ffi::OsString>,
+    #[command(flatten)]
+    pub measuring: super::measuring::Measuring,
 }
 
 #[derive(Args)]

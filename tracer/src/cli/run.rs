@@ -22,9 +22,11 @@ use crate::sys::process::{signal, wait};
 
 pub fn run(run: &Run) -> Result<ExitCode> {
     let (tracing, options) = (&run.tracing, run.tracing.options()?);
-    let environment = run.hsa_helper.then(super::hsa_helper::install).transpose()?;
+    let helper = run.hsa_helper.then(super::hsa_helper::install).transpose()?;
+    let mut environment = helper.unwrap_or_default();
+    environment.extend(run.measuring.environment(&options.policy.selection)?);
     let guardian = (!run.no_hold).then(Guardian::start).transpose()?;
-    let launch = Launch::prepare(&run.command, &environment.unwrap_or_default())?;
+    let launch = Launch::prepare(&run.command, &environment)?;
     let pid = launch.pid;
     let mut session = Session::new(options, &Scope::default())?;
     let output = tracing.open_output()?;

@@ -25,6 +25,8 @@ pub enum Columns {
     Rocprofv3Api,
     /// Kernels, as in its kernel_trace.csv
     Rocprofv3Kernel,
+    /// A row for each counter of each kernel, as in its counter_collection.csv
+    Rocprofv3Counter,
     /// Copies, as in its memory_copy_trace.csv
     Rocprofv3Copy,
     /// Allocations and frees, as in its memory_allocation_trace.csv
@@ -46,6 +48,11 @@ impl Columns {
                  Correlation_Id Start_Timestamp End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count \
                  Accum_VGPR_Count SGPR_Count Workgroup_Size_X Workgroup_Size_Y Workgroup_Size_Z \
                  Grid_Size_X Grid_Size_Y Grid_Size_Z"
+            }
+            Self::Rocprofv3Counter => {
+                "Correlation_Id Dispatch_Id Agent_Id Queue_Id Process_Id Thread_Id Grid_Size Kernel_Id \
+                 Kernel_Name Workgroup_Size LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count \
+                 SGPR_Count Counter_Name Counter_Value Start_Timestamp End_Timestamp"
             }
             Self::Rocprofv3Copy => {
                 "Kind Direction Stream_Id Source_Agent_Id Destination_Agent_Id Correlation_Id \
@@ -125,6 +132,24 @@ impl<W: Write> Csv<W> {
                     x, y, z, all_x, all_y, all_z,
                 ])
             }
+            (Columns::Rocprofv3Counter, Activity::Kernel(kernel)) => {
+                // Every kernel is numbered, so that the ids are those of the kernels' table.
+                self.dispatches += 1;
+                let kernel_id = number(&mut self.kernels, kernel.name.clone());
+                let (run, packet) = (&kernel.execution, kernel.dispatch.as_deref()?);
+                let volume = |sizes: [u64; 3]| sizes.into_iter().try_fold(1, u64::checked_mul);
+                for reading in &packet.counters {
+                    self.write(&json!([
+                        id, self.dispatches, gpu(run.device), packet.queue, pid, tid,
+                        kernel.global_size.and_then(volume), kernel_id, kernel.name,
+                        kernel.block.and_then(|sizes| volume(sizes.map(u64::from))),
+                        kernel.shared_bytes, packet.scratch_bytes, packet.arch_vgprs, packet.agprs,
+                        packet.sgprs, reading.formula.name, reading.value(),
+                        run.device_start_ns, run.device_end_ns,
+                    ]));
+                }
+                return None;
+            }
             (Columns::Rocprofv3Copy, Activity::Copy(copy)) => {
                 let (run, name) = (&copy.execution, copy.direction.name());
                 let (name, source, destination) = match copy.direction {
@@ -168,7 +193,10 @@ impl<W: Write> Sink for Csv<W> {
     }
 
     fn wants_calls(&self) -> bool {
-        !matches!(self.columns, Columns::Rocprofv3Kernel | Columns::Rocprofv3Copy)
+        !matches!(
+            self.columns,
+            Columns::Rocprofv3Kernel | Columns::Rocprofv3Counter | Columns::Rocprofv3Copy
+        )
     }
 
     fn check(&mut self) -> Result<()> {
@@ -228,7 +256,8 @@ fn cell(value: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Call, Copy, Kernel, Marker, Memory};
+    use crate::record::{Call, Copy, Dispatch, Kernel, Marker, Memory};
+    use crate::vendor::counters::formula::{Formula, Reading};
 
     fn export(columns: Columns, activities: &[Activity]) -> Vec<String> {
         let mut csv = Csv::new(Vec::new(), columns);
@@ -248,11 +277,14 @@ mod tests {
 
     #[test]
     fn each_of_rocprofv3s_tables_has_its_own_records_and_a_cell_for_each_title() {
+        let formula = Formula::parse("SQ_WAVES=SQ:4:sum").unwrap().into();
+        let counters = vec![Reading { formula, operands: [5].into() }];
+        let dispatch = Some(Dispatch { counters, ..Default::default() }.into());
         let activities = [
             Activity::Call(Call { start_ns: 3, end_ns: Some(4), ..Default::default() }),
             Activity::Memory(Memory { operation: "free", ..Default::default() }),
             Activity::Copy(Copy::default()),
-            Activity::Kernel(Kernel::default()),
+            Activity::Kernel(Kernel { dispatch, ..Default::default() }),
         ];
         for &columns in &Columns::value_variants()[1..] {
             let widths: Vec<_> =

@@ -1,6 +1,7 @@
 //! The default summary. It aims to fit one screen, and leaves out sections with nothing to say.
 
 mod answers;
+mod kernels;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -211,25 +212,6 @@ impl Screen<'_> {
             "allocations/frees"
         ];
         section("lrrrl", titles, memory.iter().map(row).collect(), 2 * OTHER_ROWS, "--json")
-    }
-
-    fn kernels(&self) -> String {
-        let mut by_name = BTreeMap::<_, (Option<u64>, u64)>::new();
-        for Of { row, .. } in &self.summary.kernels {
-            let (device_ns, launches) = by_name.entry(&row.name).or_default();
-            *device_ns =
-                [*device_ns, row.device_ns].into_iter().flatten().reduce(u64::saturating_add);
-            *launches += row.launches;
-        }
-        let mut kernels = Vec::from_iter(by_name);
-        kernels.sort_by_key(|&(_, figures)| Reverse(figures));
-        let has_times = kernels.iter().any(|(_, (device_ns, _))| device_ns.is_some());
-        let time = |text: String| if has_times { text } else { String::new() };
-        let row = |(name, (ns, launches)): (&std::sync::Arc<str>, _)| {
-            cells![name, units::count(launches), time(or_unknown(ns, units::duration))]
-        };
-        let titles = cells!["KERNELS", "launches", time("device time".into())];
-        section("lrr", titles, kernels.into_iter().map(row).collect(), OTHER_ROWS, "--json")
     }
 
     fn collectives(&self) -> String {

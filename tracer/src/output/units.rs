@@ -32,11 +32,20 @@ pub fn count(count: u64) -> String {
     }
 }
 
+/// A mean or a percentage.
+pub fn figure(value: f64) -> String {
+    if value >= 1000.0 || (value >= 0.0 && value.fract() == 0.0) {
+        count(value.round() as u64)
+    } else {
+        format!("{value:.2}")
+    }
+}
+
 /// "1 call", "2 calls".
 pub fn counted(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
-        _ if noun.ends_with('s') => "es",
+        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
         _ => "s",
     };
     format!("{} {noun}{ending}", count(number))

@@ -71,6 +71,9 @@ impl Process {
                 self.dispatches.completed(token, times, hit.time_ns);
                 copy = self.dispatches.copies.completed(token, times);
             }
+            ("counter", _) => _ = self.dispatches.add_counter(hit),
+            ("thread_trace", _) => _ = self.dispatches.add_thread_trace(hit),
+            ("notice", _) => _ = self.dispatches.add_notice(hit),
             _ => {}
         }
         self.give_out(copy, sink);

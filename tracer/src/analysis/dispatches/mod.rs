@@ -2,6 +2,7 @@
 
 mod copies;
 mod hooks;
+mod measurements;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod tests;
 use std::sync::{Arc, OnceLock};
 
 use copies::TimedCopies;
+use measurements::Measurements;
 use npu_trace_common::doorbell;
 use queue::Queue;
 use rustc_hash::FxHashMap;
@@ -71,6 +73,7 @@ pub struct Dispatches {
     /// By the helper's token, until it reports their end.
     running: Bounded<u64, Pending, { 1 << 18 }>,
     pub copies: TimedCopies,
+    measurements: Measurements,
     ready: Vec<Pending>,
 }
 
@@ -104,6 +107,7 @@ impl Dispatches {
             sgprs: registers.map(|it| it.sgprs),
             wave_size: registers.map(|it| it.wave_size),
             target: known.and_then(|kernel| kernel.target.clone()),
+            ..Default::default()
         };
         let mut kernel = Kernel {
             name: known.map(|kernel| kernel.name.clone()).unwrap_or_default(),
@@ -351,6 +355,7 @@ impl Dispatches {
         coverage
             .notes
             .extend(notes.into_iter().filter(|(is_due, _)| *is_due).map(|(_, note)| note));
+        coverage.notes.extend(self.measurement_notes(pid));
         let is_blind = [gaps, failed, hidden, self.extended].iter().any(|&count| count > 0);
         coverage.blind_intervals = coverage.blind_intervals.saturating_add(is_blind.into());
         (self.stores > 0 || row.queues > 0 || info.has_helper).then_some(row)

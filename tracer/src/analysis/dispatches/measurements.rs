@@ -1,0 +1,84 @@
+//! The helper's counters and thread traces: putting them on dispatches, and what to say of them.
+
+use std::sync::Arc;
+
+use super::Dispatches;
+use crate::analysis::bounded::Bounded;
+use crate::bytes::text;
+use crate::event::Hit;
+use crate::output::units::counted;
+use crate::record::{Dispatch, ThreadTrace};
+use crate::vendor::counters::formula::{Formula, MAX_COUNTERS, MAX_OPERANDS, Reading};
+
+const MAX_NOTICES: usize = 80;
+
+#[derive(Default)]
+pub struct Measurements {
+    /// By their text.
+    formulas: Bounded<Arc<[u8]>, Option<Arc<Formula>>, 1024>,
+    notices: Vec<Arc<str>>,
+    full_buffers: u64,
+    has_counted_something: bool,
+}
+
+impl Dispatches {
+    fn running_dispatch(&mut self, hit: &Hit) -> Option<&mut Dispatch> {
+        self.running.get_mut(hit.words().first()?)?.kernel.dispatch.as_deref_mut()
+    }
+
+    pub(super) fn add_counter(&mut self, hit: &Hit) -> Option<()> {
+        let [Some(definition), Some(values), _] = &hit.blobs else { return None };
+        let parse = || Formula::parse(&text(definition)).map(Arc::new);
+        let formula = self.measurements.formulas.get_or_insert_with(definition.clone(), parse)?;
+        let operands =
+            values.as_chunks().0.iter().take(MAX_OPERANDS).copied().map(u64::from_le_bytes);
+        let reading = Reading { formula: formula.clone()?, operands: operands.collect() };
+        self.measurements.has_counted_something |= reading.operands.iter().any(|&it| it != 0);
+        let counters = &mut self.running_dispatch(hit)?.counters;
+        let is_first = counters.is_empty();
+        counters.extend((counters.len() < MAX_COUNTERS).then_some(reading));
+        self.row.counted += u64::from(is_first);
+        Some(())
+    }
+
+    pub(super) fn add_thread_trace(&mut self, hit: &Hit) -> Option<()> {
+        let &[dispatch, files, bytes, full] = hit.words() else { return None };
+        self.row.thread_traced += 1;
+        self.measurements.full_buffers += u64::from(full != 0);
+        let trace = ThreadTrace { dispatch, files, bytes, buffer_full: full != 0 };
+        self.running_dispatch(hit)?.thread_trace = Some(trace);
+        Some(())
+    }
+
+    pub(super) fn add_notice(&mut self, hit: &Hit) -> Option<()> {
+        let (notice, notices) = (text(hit.blobs[0].as_ref()?), &mut self.measurements.notices);
+        (notices.len() < MAX_NOTICES && !notices.contains(&notice)).then(|| notices.push(notice))
+    }
+
+    pub(super) fn measurement_notes(&self, pid: u32) -> impl Iterator<Item = String> {
+        let Measurements { notices, full_buffers, has_counted_something, .. } = &self.measurements;
+        let measured = self.row.counted + self.row.thread_traced;
+        let dispatches = |count| format!("{} of pid {pid}", counted(count, "dispatch"));
+        let own = [
+            (*full_buffers > 0).then(|| {
+                format!(
+                    "The buffer filled up in {}, so the thread trace is cut short; raise --thread-trace-buffer.",
+                    dispatches(*full_buffers)
+                )
+            }),
+            (self.row.counted > 0 && !has_counted_something).then(|| {
+                format!(
+                    "Every counter of pid {pid} read zero. If that is unexpected, set the GPU's power_dpm_force_performance_level to profile_standard."
+                )
+            }),
+            (measured > 0).then(|| {
+                format!(
+                    "{} ran one at a time to be measured, so waits are longer than usual.",
+                    dispatches(measured)
+                )
+            }),
+        ];
+        let told = notices.iter().map(move |notice| format!("Pid {pid}: {notice}."));
+        told.chain(own.into_iter().flatten())
+    }
+}
