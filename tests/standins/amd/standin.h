@@ -22,6 +22,10 @@ struct standin_job {
 void standin_print_executed(void);
 void standin_forget_executed(void);
 
+unsigned standin_live_buffers(void);
+// The runtime makes an event for each signal, and reuses those of destroyed ones.
+unsigned standin_peak_signals(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,6 @@
 # Stand-ins for libcuda, libcudart, libnccl and libcupti, and the workloads over them.
 NVIDIA := $(OUT)/nvidia
-NVIDIA_HEADERS := $(wildcard nvidia/*.h nvidia/*/*.h) workload.h
+NVIDIA_HEADERS := $(wildcard nvidia/*.h nvidia/*/*.h) say.h workload.h
 NVIDIA_DRIVER := $(wildcard nvidia/driver/*.c)
 # Each entry point stays a function of its own, with its own `ret`.
 NVIDIA_CC = mkdir -p $(@D) && \

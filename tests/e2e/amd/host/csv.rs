@@ -29,7 +29,7 @@ fn cells(line: &str) -> Vec<String> {
     cells.map(|cell| cell.trim_matches('"').to_owned()).collect()
 }
 
-fn table(recording: &Path, columns: &str, header: &'static str) -> Vec<Row> {
+pub fn table(recording: &Path, columns: &str, header: &'static str) -> Vec<Row> {
     let mut export = npu_trace();
     export.args(["export", "--format", "csv", "--columns", &format!("rocprofv3-{columns}")]);
     let csv = text(export.arg(recording));

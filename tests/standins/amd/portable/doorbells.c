@@ -1,8 +1,9 @@
 // Rings doorbells of queues that are laid out as the HSA runtime's, some of them damaged.
 #include <sys/mman.h>
 
+#include "../../say.h"
 #include "../../workload.h"
-#include "../say.h"
+#include "../ok.h"
 #include "api.h"
 
 enum { SLOTS = 1024, DOORBELL = -1, USER_SIGNAL = 1, INVALID = 1, DISPATCH = 2, BARRIER = 3 };

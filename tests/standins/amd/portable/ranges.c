@@ -1,8 +1,9 @@
 // RCCL collectives inside ROCTx ranges.
 #include <pthread.h>
 
+#include "../../say.h"
 #include "../../workload.h"
-#include "../say.h"
+#include "../ok.h"
 #include "api.h"
 
 static void *elsewhere(void *id) {

@@ -14,6 +14,8 @@ static bool fired[EVENTS];
 static uint64_t firings[EVENTS];
 static uint32_t last_id;
 
+unsigned standin_peak_signals(void) { return __atomic_load_n(&last_id, __ATOMIC_RELAXED); }
+
 void fire_event(uint32_t id) {
     pthread_mutex_lock(&lock);
     fired[id] = true;

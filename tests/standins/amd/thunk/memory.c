@@ -7,9 +7,6 @@
 
 enum { ALIGNMENT = 2 << 20 };
 
-// HIP aborts in hipHostUnregister if registered memory has the same address on the GPU.
-static const uint64_t REGISTERED_OFFSET = 1ull << 47;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct range {
     HsaPointerInfo info;
@@ -25,6 +22,14 @@ static void remember(HsaPointerInfo info) {
     *range = (struct range){info, ranges};
     ranges = range;
     pthread_mutex_unlock(&lock);
+}
+
+unsigned standin_live_buffers(void) {
+    unsigned count = 0;
+    pthread_mutex_lock(&lock);
+    for (const struct range *range = ranges; range; range = range->next) count++;
+    pthread_mutex_unlock(&lock);
+    return count;
 }
 
 // The link to the newest range that holds the address, or to the end of the list.

@@ -1,18 +1,20 @@
-// The packet processor: a thread for each queue. It runs no kernel code and moves no data.
+// The packet processor: a thread for each queue. It runs no kernel code, and copies only traces.
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <unistd.h>
 
-#include "../say.h"
+#include "../../say.h"
+#include "../ok.h"
 #include "../standin.h"
+#include "monitor.h"
 #include "thunk.h"
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
-enum { BARRIER_VALUE_FORMAT = 2, LONGEST_NAP_US = 4000 };
+enum { BARRIER_VALUE_FORMAT = 2, LONGEST_NAP_US = 4000, LONGEST_NAP_WHEN_MEASURING_US = 200 };
 
 union packet {
     uint16_t header;
@@ -42,6 +44,7 @@ struct queue {
     int gpu;
     bool is_destroyed, is_running;
     struct execution running;
+    struct monitor monitor;
     pthread_t thread;
 };
 
@@ -104,6 +107,8 @@ static void finish_kernel(struct queue *queue) {
         kernel->is_rewritten = job->signal != kernel->packet.completion_signal.handle;
         run_job(job);
     }
+    if (job && kernel->is_internal) copy_if_trace(kernel->packet.kernarg_address);
+    monitor_kernel_end(&queue->monitor, &kernel->packet);
     do kernel->end = gpu_ticks();
     while (kernel->end == kernel->start);
     pthread_mutex_lock(&ledger_lock);
@@ -155,6 +160,7 @@ static bool step(struct queue *queue) {
     if (!dependencies_are_met(&packet)) return false;
     STORE(slot->header, HSA_PACKET_TYPE_INVALID);
     STORE(queue->shared->read_dispatch_id, index + 1);
+    monitor_packet(&queue->monitor, &packet);
     if (is_kernel) {
         start_kernel(queue, &packet.dispatch);
     } else {
@@ -173,7 +179,9 @@ static void *process(void *argument) {
             continue;
         }
         finish_kernel(queue);
-        nap_us = nap_us < LONGEST_NAP_US / 2 ? 2 * nap_us + 50 : LONGEST_NAP_US;
+        // Queues that take turns would otherwise wait for each other's naps.
+        unsigned longest = queue->monitor.was_used ? LONGEST_NAP_WHEN_MEASURING_US : LONGEST_NAP_US;
+        nap_us = nap_us < longest / 2 ? 2 * nap_us + 50 : longest;
         usleep(nap_us);
     }
     return NULL;
@@ -191,6 +199,7 @@ HSAKMT_STATUS hsaKmtCreateQueue(HSAuint32 node, HSA_QUEUE_TYPE type, HSAuint32 p
         .ring = ring,
         .slots = ring_bytes / sizeof(union packet),
         .gpu = node - 1,
+        .monitor.gpu = node - 1,
     };
     resource->QueueId = (uint64_t)queue;
     resource->QueueDoorBell = (uint64_t)&queue->doorbell;

@@ -9,6 +9,9 @@
 // Node 0 is the CPU.
 enum { GPUS = 2 };
 
+// HIP aborts in hipHostUnregister if registered memory has the same address on the GPU.
+static const uint64_t REGISTERED_OFFSET = 1ull << 47;
+
 // The GPUs' clock has a rate and an origin of its own, so a missed conversion shows.
 enum { NS_PER_TICK = 10, FIRST_TICK = 123456789 };
 

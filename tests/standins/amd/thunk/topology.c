@@ -1,4 +1,7 @@
-// One CPU and two gfx90a GPUs without copy engines, so that copies run as kernels.
+// One CPU and two GPUs without copy engines, so that copies run as kernels. They are gfx90a, or what
+// STANDIN_CHIP says.
+#include <stdlib.h>
+
 #include "thunk.h"
 
 // The first version with which ROCr 6 offers virtual memory.
@@ -43,6 +46,13 @@ HSAKMT_STATUS hsaKmtGetNodeProperties(HSAuint32 node, HsaNodeProperties *propert
         .VGPRSizePerCU = 512 << 10,
         .SGPRSizePerCU = 16 << 10,
     };
+    if (getenv("STANDIN_CHIP")) {
+        // The major version is decimal, and the last two digits are hexadecimal.
+        unsigned digits = strtoul(getenv("STANDIN_CHIP") + strlen("gfx"), NULL, 16);
+        properties->EngineId.ui32.Major = (digits >> 12) * 10 + (digits >> 8 & 15);
+        properties->EngineId.ui32.Minor = digits >> 4 & 15;
+        properties->EngineId.ui32.Stepping = digits & 15;
+    }
     // ROCm 6 gave these bytes a meaning: compute dies, the driver's id and the chip family.
     const uint32_t later[] = {1, node, 141};
     memcpy(properties->Reserved, later, sizeof later);

@@ -2,8 +2,9 @@
 // It stops at a gate once it is set up, and again when it is done.
 #include <hip/hip_runtime_api.h>
 
+#include "../../say.h"
 #include "../../workload.h"
-#include "../say.h"
+#include "../ok.h"
 #include "../standin.h"
 
 // HIP's own headers declare these only along with a device library that is not installed.

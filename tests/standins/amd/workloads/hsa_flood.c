@@ -54,6 +54,10 @@ static void *send_round(void *argument) {
     return NULL;
 }
 
+static void print_resources(void) {
+    EXPECT("resources", "'buffers':%u,'signals':%u", standin_live_buffers(), standin_peak_signals());
+}
+
 int main(int argc, char **argv) {
     int rounds = atoi(argv[1]);
     count = atoi(argv[2]);
@@ -67,6 +71,7 @@ int main(int argc, char **argv) {
         lane->jobs = calloc(rounds * count, sizeof *lane->jobs);
         for (int slot = 0; slot < SIGNALS; slot++) lane->signals[slot] = new_signal();
     }
+    print_resources();
     for (int round = 0; round < rounds; round++) {
         gate();
         for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++)
@@ -77,6 +82,7 @@ int main(int argc, char **argv) {
     for (struct lane *lane = lanes; lane < lanes + QUEUES; lane++)
         for (uint64_t slot = 0; slot < SIGNALS && slot < lane->signalled; slot++)
             check_signal(lane, slot);
+    print_resources();
     // It leaves at once and without hsa_shut_down, while completion handlers may still be due.
     standin_print_executed();
 }

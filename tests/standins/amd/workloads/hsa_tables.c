@@ -5,8 +5,9 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../../say.h"
 #include "../../workload.h"
-#include "../say.h"
+#include "../ok.h"
 
 struct table {
     uint32_t major, bytes, step, reserved;

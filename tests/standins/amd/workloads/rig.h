@@ -6,8 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "../../say.h"
 #include "../../workload.h"
-#include "../say.h"
+#include "../ok.h"
 #include "../standin.h"
 
 // Each agent with its first global pool.

@@ -1,25 +1,8 @@
-// A workload prints the records that it expects of the tracer, as JSON with ' in place of ".
+// What the workloads share to print the records that they expect of the tracer.
 #pragma once
-#include <stdarg.h>
-#include <stdio.h>
-
+#include "../../say.h"
 #include "../../workload.h"
 #include "../standin.h"
-
-// The format of an address or a handle, and its argument.
-#define HEX "'0x%llx'"
-#define hex(value) ((unsigned long long)(value))
-
-__attribute__((format(printf, 1, 2))) static inline void say(const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    for (char *letter = text; *letter; letter++) putchar(*letter == '\'' ? '"' : *letter);
-}
-
-#define EXPECT(type, format, ...) say("{'type':'" type "'," format "}\n", ##__VA_ARGS__)
 
 // Makes a call and expects its record, with at least the arguments that the format gives.
 #define CALL(function, arguments, format, ...)                                            \
