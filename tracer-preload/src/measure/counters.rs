@@ -170,8 +170,14 @@ impl Counting {
         let Some((number, pass)) =
             fitting.find_map(|(number, pass)| Some((number, pass.with(gpu, counter)?)))
         else {
+            let is_missing = |(block, _, _): (&str, _, _)| {
+                gpu.library
+                    .block(gpu.agent, Text::<16>::new(format_args!("{block}")).as_ptr())
+                    .is_none()
+            };
             let reason = match formula {
                 "" => "it is not defined for that chip; see `npu-trace list --counters`",
+                _ if items(counter).filter_map(event).any(is_missing) => "it has no such block",
                 _ if gpu.counting.pass_count == MAX_PASSES => "there are too many passes",
                 _ => gpu.library.error(),
             };
@@ -239,7 +245,6 @@ impl Counting {
         for pass in self.passes.iter_mut().take(core::mem::take(&mut self.pass_count)) {
             let buffers = [&mut pass.output, &mut pass.commands].map(core::mem::take);
             buffers.iter().filter(|it| it.address != 0).for_each(|it| _ = (api.free)(it.address));
-            pass.source_count = 0;
         }
     }
 }

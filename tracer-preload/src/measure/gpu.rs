@@ -33,9 +33,16 @@ macro_rules! refuse {
 pub(super) use refuse;
 
 impl Gpu {
-    pub fn prepare(&mut self, api: &Api, settings: &Settings, agent: u64, device: i32) {
+    pub fn prepare(
+        &mut self,
+        api: &Api,
+        settings: &Settings,
+        agent: u64,
+        device: i32,
+        is_stale: bool,
+    ) {
         (self.agent, self.device, self.chip) = (agent, device, api.chip(agent));
-        self.is_usable = self.set_up(api, settings).is_some();
+        self.is_usable = self.set_up(api, settings, is_stale).is_some();
         let passes = self.counting.pass_count;
         if self.is_usable && passes > 1 {
             notice!(
@@ -46,7 +53,13 @@ impl Gpu {
         }
     }
 
-    fn set_up(&mut self, api: &Api, settings: &Settings) -> Option<()> {
+    fn set_up(&mut self, api: &Api, settings: &Settings, is_stale: bool) -> Option<()> {
+        if is_stale {
+            return refuse!(
+                self,
+                "the program restarted the runtime, which aqlprofile does not survive"
+            );
+        }
         self.library = Library::load(api).or_else(|| {
             refuse!(
                 self,

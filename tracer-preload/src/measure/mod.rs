@@ -42,6 +42,8 @@ struct Measurer {
     code_objects: CodeObjects,
     /// aqlprofile's destructors may have run, so it must not be called any more.
     is_exiting: bool,
+    /// aqlprofile keeps the agents of a runtime that was shut down, and crashes on the next one's.
+    is_stale: bool,
 }
 
 // SAFETY: it holds only integers, booleans and optional function pointers.
@@ -72,7 +74,7 @@ pub fn open_queue(runtime: &Runtime, position: usize, agent: u64, device: i32) -
     MEASURER.with(|it| {
         let gpu = it.gpus.get_mut(device as usize).filter(|_| !it.is_exiting)?;
         if gpu.agent == 0 {
-            gpu.prepare(api, settings, agent, device);
+            gpu.prepare(api, settings, agent, device, it.is_stale);
             // Being later than aqlprofile's own, this handler runs before them.
             sys::atexit(on_exit);
         }
@@ -142,7 +144,7 @@ pub fn reset(runtime: &Runtime) {
     let Some((api, _)) = CONTEXT.get() else { return };
     MEASURER.with(|it| {
         it.lanes.iter_mut().take(it.used_lanes).for_each(|lane| lane.destroy(runtime));
-        it.selection.forget_addresses();
+        it.is_stale |= it.gpus.iter().any(|gpu| gpu.agent != 0);
         if !it.is_exiting {
             it.code_objects.forget(None);
             it.gpus.iter_mut().filter(|gpu| gpu.agent != 0).for_each(|gpu| gpu.release(api));
@@ -208,7 +210,9 @@ extern "C" fn load_code_object(
     let loaded = output.unwrap_or(&mut own);
     let status = (api.load_code_object)(executable, agent, reader, options, loaded);
     if let Some(folder) = settings.trace_folder.filter(|_| status == SUCCESS) {
-        MEASURER.with(|it| it.code_objects.add(api, folder, executable, agent, *loaded));
+        MEASURER.with(|it| {
+            (!it.is_stale).then(|| it.code_objects.add(api, folder, executable, agent, *loaded))
+        });
     }
     status
 }

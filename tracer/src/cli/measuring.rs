@@ -178,9 +178,9 @@ pub fn list(as_json: bool) -> Result<ExitCode> {
         let file = file.as_deref().map(Path::to_string_lossy);
         return print(&json_text(&json!({ "counters": Vec::from_iter(rows), "file": file }))?);
     }
-    let rows = usable.map(|(name, it, chips)| cells![name, chips.join(","), it.description]);
+    let rows = usable.map(|(name, it, chips)| cells![name, it.description, chips.join(",")]);
     let rows: Vec<_> =
-        [cells!["COUNTER", "CHIPS", "DESCRIPTION"]].into_iter().chain(rows).collect();
+        [cells!["COUNTER", "DESCRIPTION", "CHIPS"]].into_iter().chain(rows).collect();
     let source = match file {
         Some(file) => format!("These are built in, or from {}.", file.display()),
         None => "These are built in. For those of a ROCm install, set ROCM_PATH.".to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use npu_trace_tests::{Child, Value, json, npu_trace, number, of_type, row, tempdir, text};
+use npu_trace_tests::{Child, Value, json, npu_trace, number, of_type, row, run, tempdir, text};
 
 use super::csv::table;
 use super::measuring::{DISPATCHES, measure, place, three_kernels, with_library};
@@ -124,16 +124,33 @@ fn the_filter_and_the_cap_choose_and_the_rest_pass_through() {
 }
 
 #[test]
-fn counting_goes_on_after_a_destroyed_queue_and_a_restart_of_the_runtime() {
+fn counting_outlasts_a_destroyed_queue_and_ends_at_a_restart_of_the_runtime() {
     for version in [OLD, NEW] {
         let mut workload = three_kernels(version, "gfx90a");
         let measured = measure(workload.arg("restart"), &["--counters", "SQ_WAVES"]);
         let pairs = measured.pairs("counters");
-        assert_eq!(pairs.len() as u64, 2 * 3 * DISPATCHES);
+        assert_eq!([pairs.len(), measured.kernels.len() / 2], [3 * DISPATCHES as usize; 2]);
+        measured.assert_told("the program restarted the runtime");
         for (record, line) in pairs {
             assert_eq!(record["counters"], json!({"SQ_WAVES": handed_out(line, "SQ:4", "sum")}));
         }
     }
+}
+
+#[test]
+fn a_hip_program_is_counted_with_its_graphs_and_the_runtimes_own_kernels() {
+    let code = built("code/kernels.co");
+    let tour = with_library("aqlprofile", OLD, &["hip_tour", code.to_str().unwrap()]);
+    let trace = run(&tour, &["--hsa-helper", "--counters", "SQ_WAVES"]);
+    let records = trace.records();
+    let timed = of_type(&records, "kernel").into_iter().filter(|it| it["device_end_ns"].is_u64());
+    let mut found =
+        Vec::from_iter(timed.map(|it| (place(it), number(&it["counters"]["SQ_WAVES"]))));
+    let lines = of_type(&trace.answers, "measured").into_iter();
+    let mut wanted = Vec::from_iter(lines.map(|it| (place(it), handed_out(it, "SQ:4", "sum"))));
+    found.sort_unstable();
+    wanted.sort_unstable();
+    assert!(found.len() > 5 && found == wanted, "{found:?}\n{wanted:?}");
 }
 
 /// The rings are small and fill up, and the packet processor aborts if two measurements overlap.
@@ -183,7 +200,7 @@ const YAML: &str = "rocprofiler-sdk:
   counters:
   - name: TA_WORK
     description: Work
-      done
+      < 1
     definitions:
     - architectures: [gfx908]
       block: TA
@@ -206,10 +223,10 @@ const YAML_OF_2024: &str = "TA_WORK:
     gfx908/gfx90a:
       block: TA
       event: 9
-  description: Work done
+  description: Work < 1
 ";
 const XML: &str = r#"<gfx908>
-  <metric name="TA_WORK" block=TA event=9 descr="Work done"></metric>
+  <metric name="TA_WORK" block=TA event=9 descr="Work < 1"></metric>
 </gfx908>
 <gfx90a base="gfx908"></gfx90a>
 "#;
@@ -231,7 +248,7 @@ fn other_counters_come_from_the_installs_definitions() {
         list.args(["list", "--counters", "--json"]).env("ROCM_PATH", built("code"));
         let listed = text(list.env("ROCPROFILER_METRICS_PATH", file.parent().unwrap()));
         let wanted = json!({
-            "name": "TA_WORK", "chips": ["gfx908", "gfx90a"], "description": "Work done", "built_in": false,
+            "name": "TA_WORK", "chips": ["gfx908", "gfx90a"], "description": "Work < 1", "built_in": false,
         });
         row(&serde_json::from_str(&listed).unwrap(), "counters", wanted);
 

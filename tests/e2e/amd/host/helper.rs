@@ -47,14 +47,7 @@ fn flood_is_complete(version: &str) {
     let records = trace.records();
     let (kernels, calls) = (by_queue(&records), calls_by_id(&records));
     assert_eq!(kernels.len(), 20_000, "{}", trace.summary["dispatches"]);
-    for (kernel, wanted) in kernels.iter().zip(by_queue(&trace.answers)) {
-        let mut wanted = wanted.clone();
-        // Once a ring has been full, ROCr 6's own thread may take a packet before its doorbell rings.
-        if version == NEW && kernel["tid"].is_null() {
-            wanted["tid"] = Value::Null;
-        }
-        assert_contains(kernel, &wanted);
-    }
+    assert_each_contains(&kernels, &by_queue(&trace.answers));
     let pairs = pair(&kernels, &executed(&trace.answers, false));
     assert_device_times(&pairs);
     for kernel in &kernels {

@@ -17,19 +17,18 @@ fn content(line: &Value, has_header: bool) -> Vec<u8> {
     header.into_iter().flatten().chain(body).collect()
 }
 
-/// The folder holds exactly these traces, and the two code objects of each start of the runtime.
+/// The folder holds exactly these traces, and the workload's two code objects.
 #[track_caller]
-fn assert_files(folder: &Path, measured: &Measured, chip: &str, engines: usize, starts: u64) {
+fn assert_files(folder: &Path, measured: &Measured, chip: &str, engines: usize) {
     let (pid, mut wanted) = (&measured.kernels[0]["pid"], BTreeMap::new());
     let traced = of_type(&measured.trace.answers, "traced");
-    for id in 1..=2 * starts {
-        let code = if id % 2 == 0 { format!("measured-{chip}") } else { chip.to_owned() };
+    for (id, code) in [(1, chip.to_owned()), (2, format!("measured-{chip}"))] {
         let image = fs::read(built(&format!("code/{code}.co"))).unwrap();
         wanted.insert(format!("{pid}_{chip}_code_object_id_{id}.out"), image);
     }
     for (record, line) in measured.pairs("thread_trace") {
         assert_eq!(line["packets"], "barrier! barrier! start! marker! kernel! stop! barrier!");
-        assert_eq!(line["code_object"], if place(line).1 <= 12 { 2 } else { 4 });
+        assert_eq!(line["code_object"], 2);
         let (dispatch, mut bytes) = (&record["thread_trace"]["dispatch"], 0);
         for engine in traced.iter().filter(|it| place(it) == place(record)) {
             let name = format!("{pid}_0_shader_engine_{}_{dispatch}.att", engine["engine"]);
@@ -57,7 +56,7 @@ fn each_kernels_first_dispatch_is_traced_and_a_full_buffer_is_reported() {
         let options = ["--thread-trace", folder.to_str().unwrap(), "--thread-trace-buffer", "1M"];
         let measured = measure(&three_kernels(version, chip), &options);
         assert_eq!(measured.places("thread_trace"), [(1, 1), (2, 1), (3, 1)]);
-        assert_files(&folder, &measured, chip, engines, 1);
+        assert_files(&folder, &measured, chip, engines);
         let summary = &measured.trace.summary;
         row(summary, "dispatches", json!({"thread_traced": 3}));
         assert!(
@@ -69,14 +68,14 @@ fn each_kernels_first_dispatch_is_traced_and_a_full_buffer_is_reported() {
 }
 
 #[test]
-fn the_filter_and_the_cap_hold_across_a_restart_of_the_runtime() {
+fn the_filter_and_the_cap_choose_what_is_traced_before_a_shutdown() {
     for version in [OLD, NEW] {
         let folder = tempdir().unwrap();
         let name = folder.path().to_str().unwrap();
-        let options = ["--thread-trace", name, "--kernel", "second", "--max-dispatches", "14"];
+        let options = ["--thread-trace", name, "--kernel", "second", "--max-dispatches", "9"];
         let measured = measure(three_kernels(version, "gfx90a").arg("restart"), &options);
-        assert_eq!(measured.places("thread_trace"), Vec::from_iter((1..=14).map(|x| (2, x))));
-        assert_files(folder.path(), &measured, "gfx90a", 8, 2);
+        assert_eq!(measured.places("thread_trace"), Vec::from_iter((1..=9).map(|x| (2, x))));
+        assert_files(folder.path(), &measured, "gfx90a", 8);
         assert!(!has_note(&measured.trace.summary, "filled up"));
     }
 }

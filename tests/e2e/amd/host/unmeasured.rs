@@ -65,7 +65,7 @@ fn a_counter_that_the_chip_lacks_is_left_out_alone() {
     let options = ["--counters", "GL2C_HIT,NOSUCH:1,SQ_WAVES"];
     let measured = measure(&three_kernels(NEW, "gfx90a"), &options);
     measured.assert_told("GL2C_HIT is not counted on gfx90a: it is not defined for that chip");
-    measured.assert_told("NOSUCH:1 is not counted on gfx90a: Bad Block");
+    measured.assert_told("NOSUCH:1 is not counted on gfx90a: it has no such block");
     for kernel in &measured.kernels {
         assert!(kernel["counters"].as_object().unwrap().keys().eq(["SQ_WAVES"]), "{kernel}");
     }
@@ -116,8 +116,8 @@ fn the_list_survives_broken_definitions_and_the_help_warns() {
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     assert!(output.status.success() && stderr.contains("counter_defs.yaml: "), "{stderr}");
     for name in ["SQ_WAVES", "GPU_BUSY", "L2_HIT_RATE"] {
-        let start = [name, "gfx1100,gfx90a,gfx942,gfx950"];
-        assert!(stdout.lines().any(|line| line.split_whitespace().take(2).eq(start)), "{stdout}");
+        let line = stdout.lines().find(|line| line.split(' ').next() == Some(name)).unwrap();
+        assert!(line.ends_with(" gfx1100,gfx90a,gfx942,gfx950"), "{stdout}");
     }
     let help = text(npu_trace().args(["run", "--help"]));
     assert!(help.contains("experimental, never run on hardware") && help.contains("deadlock"));

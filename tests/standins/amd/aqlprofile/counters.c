@@ -54,7 +54,7 @@ hsa_status_t hsa_ven_amd_aqlprofile_get_info(const profile_t *profile,
             query->instance_count = chip->blocks[block].instances;
             return HSA_STATUS_SUCCESS;
         }
-    return fail("Bad Block");
+    return HSA_STATUS_ERROR;
 }
 
 // In the order of the output.
