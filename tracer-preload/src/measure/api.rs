@@ -160,7 +160,7 @@ impl Api {
         found
     }
 
-    /// Memory that `gpu` can use. On the host it is zeroed, since gfx11 writes only half of some values.
+    /// Memory that `gpu` can use. On the host it is zeroed: gfx11 writes half of some values.
     pub fn allocate(&self, gpu: u64, memory: Memory, bytes: usize) -> Option<usize> {
         const EXECUTABLE: u32 = 4;
         let (pool, mut address) = (self.pool(gpu, memory)?, 0);

@@ -100,7 +100,7 @@ impl Pass {
                 self.source_count = self.source_count.wrapping_add(1);
             }
         }
-        // Without buffers it only works out their sizes. Those that it offers elsewhere are too small.
+        // Without buffers it only works out their sizes. Its size attributes are too small.
         (self.output, self.commands) = self.with_profile(gpu, |profile| {
             (profile.output, profile.commands) = Default::default();
             (gpu.library.start?(profile, None) == SUCCESS)
@@ -162,7 +162,7 @@ impl Counting {
         Some(())
     }
 
-    /// Adds a counter to the first pass with room. Its events share one, to be of the same dispatch.
+    /// Adds a counter to the first pass with room. All its events must share a dispatch.
     fn place(gpu: &mut Gpu, counter: &str) -> Option<usize> {
         let (name, formula) = counter.split_once('=')?;
         let passes = gpu.counting.passes.iter().take(gpu.counting.pass_count.wrapping_add(1));

@@ -11,7 +11,7 @@ pub struct Selection {
     pattern: Pattern,
     /// A kernel's address with the digest of its name, which is zero if the name does not match.
     digests: [(u64, u64); CACHED],
-    /// A digest of name and GPU, with the dispatches chosen so far. It outlives a reload of the code.
+    /// A digest of name and GPU, with the dispatches chosen so far. It outlives a reload.
     counts: [(u64, u64); MAX_KERNELS],
     has_refused: bool,
     has_matched: bool,

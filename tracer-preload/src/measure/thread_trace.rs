@@ -1,6 +1,6 @@
 //! Traces the instructions of one compute unit in each shader engine, into a file for each engine.
 //!
-//! It uses aqlprofile's newer functions: the table's neither write headers nor tell of a full buffer.
+//! It uses aqlprofile's newer functions: the table's write no headers and hide a full buffer.
 
 use core::ffi::CStr;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::Path;
 
-use npu_trace_tests::{Value, json, number, of_type, row, tempdir};
+use npu_trace_tests::{Value, json, npu_trace, number, of_type, row, tempdir};
 
 use super::measuring::{Measured, measure, place, three_kernels};
 use super::rig::{NEW, OLD, built};
@@ -78,4 +79,21 @@ fn the_filter_and_the_cap_choose_what_is_traced_before_a_shutdown() {
         assert_files(folder.path(), &measured, "gfx90a", 8);
         assert!(!has_note(&measured.trace.summary, "filled up"));
     }
+}
+
+#[test]
+fn under_sudo_the_folder_is_made_with_the_rights_of_the_job() {
+    const NOBODY: u32 = 65534;
+    let parent = tempdir().unwrap();
+    let attempt = || {
+        let mut command = npu_trace();
+        command.args(["run", "--hsa-helper", "--thread-trace"]).arg(parent.path().join("traces"));
+        command.envs(["SUDO_UID", "SUDO_GID"].map(|name| (name, NOBODY.to_string())));
+        command.args(["--", "/bin/true"]).output().unwrap()
+    };
+    let refusal = String::from_utf8(attempt().stderr).unwrap();
+    assert!(refusal.contains("cannot write thread traces to "), "{refusal}");
+    chown(parent.path(), Some(NOBODY), None).unwrap();
+    assert!(attempt().status.success());
+    assert_eq!(fs::metadata(parent.path().join("traces")).unwrap().uid(), NOBODY);
 }

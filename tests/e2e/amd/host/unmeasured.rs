@@ -20,7 +20,7 @@ fn assert_only_timed(workload: &Command, options: &[&str], reason: &str) {
 /// The workload, on a host of its own whose first GPU has this power level.
 fn at_power_level(level: &str) -> Command {
     let script = format!(
-        "mount -t tmpfs none /sys/bus && gpu=/sys/bus/pci/devices/0000:01:00.0 && mkdir -p $gpu && \
+        "mount -t tmpfs none /sys/bus && gpu=/sys/bus/pci/devices/fa4e:01:00.0 && mkdir -p $gpu && \
          echo {level} > $gpu/power_dpm_force_performance_level && exec \"$@\""
     );
     let (workload, mut command) = (three_kernels(NEW, "gfx1100"), Command::new("unshare"));
@@ -51,7 +51,7 @@ fn without_aqlprofile_or_on_another_chip_the_job_is_only_timed() {
 #[test]
 fn counters_that_would_read_zero_or_did_are_explained() {
     let waves = ["--counters", "SQ_WAVES"];
-    let remedy = "write profile_standard to /sys/bus/pci/devices/0000:01:00.0/power_dpm_force";
+    let remedy = "write profile_standard to /sys/bus/pci/devices/fa4e:01:00.0/power_dpm_force";
     assert_only_timed(&at_power_level("auto"), &waves, remedy);
 
     let mut workload = at_power_level("profile_standard");

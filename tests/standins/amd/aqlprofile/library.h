@@ -50,6 +50,7 @@ static inline void store_register(struct writer *writer, uint32_t number, uint64
 // The header and the signal are the caller's business.
 static inline void point_at(void *packet, const uint32_t *words, uint32_t length) {
     uint64_t address = (uint64_t)words;
-    struct pm4_packet filled = {0, PM4_FORMAT, 0xC0023F00, address, address >> 32, length | 1 << 23, {10}, 0};
+    struct pm4_packet filled = {
+        0, PM4_FORMAT, 0xC0023F00, address, address >> 32, length | 1 << 23, {10}, 0};
     memcpy((char *)packet + 2, (char *)&filled + 2, 54);
 }

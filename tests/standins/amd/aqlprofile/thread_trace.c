@@ -43,9 +43,9 @@ static struct handle *new_handle(allocate_t allocate, free_t release, void *data
     return it;
 }
 
-#define FOR_EACH_ENGINE(it)                                                                 \
-    for (uint64_t engine = 0, offset = 0; engine < MAX_ENGINES;                             \
-         offset += (it->engines >> engine++ & 1) * it->bytes_each)                          \
+#define FOR_EACH_ENGINE(it)                                        \
+    for (uint64_t engine = 0, offset = 0; engine < MAX_ENGINES;    \
+         offset += (it->engines >> engine++ & 1) * it->bytes_each) \
         if (it->engines >> engine & 1)
 
 hsa_status_t aqlprofile_att_create_packets(struct handle **handle, struct pm4_packet packets[2],
@@ -54,7 +54,8 @@ hsa_status_t aqlprofile_att_create_packets(struct handle **handle, struct pm4_pa
     const struct chip *chip = chip_of(profile.agent);
     if (!chip) return HSA_STATUS_ERROR;
     enum { UNIT_AT = 0, ENGINES_AT = 5, SIMDS_AT = 8, BYTES_AT = 10, PARAMETERS };
-    uint32_t values[PARAMETERS] = {[ENGINES_AT] = 0x11111111, [SIMDS_AT] = 0xF, [BYTES_AT] = 3 << 26};
+    uint32_t values[PARAMETERS] = {
+        [ENGINES_AT] = 0x11111111, [SIMDS_AT] = 0xF, [BYTES_AT] = 3 << 26};
     for (uint32_t index = 0; index < profile.parameter_count; index++) {
         if ((int)profile.parameters[index].parameter_name >= PARAMETERS)
             return HSA_STATUS_ERROR_INVALID_ARGUMENT;
@@ -71,7 +72,7 @@ hsa_status_t aqlprofile_att_create_packets(struct handle **handle, struct pm4_pa
 
     uint32_t words[1024];
     struct writer writer = {words, 0};
-    FOR_EACH_ENGINE(it) {
+    FOR_EACH_ENGINE (it) {
         uint64_t page = (uint64_t)(it->buffer + offset) / PAGE;
         set_register(&writer, UNIT, engine << 16);
         set_register(&writer, TRACE_ADDRESS_LOW, page);
@@ -81,7 +82,7 @@ hsa_status_t aqlprofile_att_create_packets(struct handle **handle, struct pm4_pa
     set_register(&writer, TRACE_MODE, it->header);
     uint32_t stop_at = writer.length;
     set_register(&writer, TRACE_MODE, 0);
-    FOR_EACH_ENGINE(it) {
+    FOR_EACH_ENGINE (it) {
         set_register(&writer, UNIT, engine << 16);
         store_register(&writer, TRACE_LENGTH, (uint64_t)&it->shared->results[engine].length);
         store_register(&writer, TRACE_STATUS, (uint64_t)&it->shared->results[engine].status);
@@ -103,11 +104,10 @@ hsa_status_t aqlprofile_att_codeobj_marker(struct pm4_packet *packet, struct han
 }
 
 // A full buffer is an error, but its data is still delivered.
-hsa_status_t aqlprofile_att_iterate_data(struct handle *it,
-                                         hsa_status_t (*callback)(uint32_t, void *, uint64_t, void *),
-                                         void *data) {
+hsa_status_t aqlprofile_att_iterate_data(
+    struct handle *it, hsa_status_t (*callback)(uint32_t, void *, uint64_t, void *), void *data) {
     hsa_status_t status = HSA_STATUS_SUCCESS;
-    FOR_EACH_ENGINE(it) {
+    FOR_EACH_ENGINE (it) {
         if (it->shared->results[engine].status & TRACE_IS_FULL)
             status = HSA_STATUS_ERROR_OUT_OF_RESOURCES;
         size_t bytes = it->shared->results[engine].length * TRACE_UNIT_BYTES;

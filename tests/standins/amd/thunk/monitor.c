@@ -7,9 +7,7 @@
 
 // The queue that is measuring on each GPU.
 static struct monitor *owners[GPUS];
-static struct {
-    uint64_t first, last;
-} trace_buffers[GPUS];
+static void *trace_buffers[GPUS];
 
 static uint64_t noise(const struct monitor *it, uint64_t seed) {
     const hsa_kernel_dispatch_packet_t *kernel = &it->measurement.kernel;
@@ -48,20 +46,25 @@ static void write_traces(struct monitor *it) {
         engine->status = is_full ? TRACE_IS_FULL : 0;
         for (uint32_t index = 0; index < 4 * engine->length; index++)
             words[index] = noise(it, index % 4);
-        if (!trace_buffers[it->gpu].first) trace_buffers[it->gpu].first = (uint64_t)words;
-        if (trace_buffers[it->gpu].last < (uint64_t)words) trace_buffers[it->gpu].last = (uint64_t)words;
-        EXPECT("traced", "'global_size':[%u,%u,%u],'engine':%u,'header':%u,'unit':[%lu,%lu,%lu,%lu],'units':%u",
-               kernel->grid_size_x, kernel->grid_size_y, kernel->grid_size_z, it->unit,
-               it->trace_header | it->unit << 26, noise(it, 0), noise(it, 1), noise(it, 2),
-               noise(it, 3), engine->length);
+        HsaPointerInfo buffer;
+        OK(hsaKmtQueryPointerInfo(words, &buffer) || buffer.Node != it->gpu + 1u);
+        trace_buffers[it->gpu] = buffer.CPUAddress;
+        EXPECT(
+            "traced",
+            "'global_size':[%u,%u,%u],'engine':%u,'header':%u,'unit':[%lu,%lu,%lu,%lu],'units':%u",
+            kernel->grid_size_x, kernel->grid_size_y, kernel->grid_size_z, it->unit,
+            it->trace_header | it->unit << 26, noise(it, 0), noise(it, 1), noise(it, 2),
+            noise(it, 3), engine->length);
     }
 }
 
 void copy_if_trace(const uint64_t *arguments) {
     // Those of the aligned copy: source and destination for each of four phases, then the ends.
-    for (int gpu = 0; gpu < GPUS; gpu++)
-        if (trace_buffers[gpu].first && arguments[0] >= trace_buffers[gpu].first && arguments[0] <= trace_buffers[gpu].last)
-            memcpy((void *)(arguments[1] % REGISTERED_OFFSET), (void *)arguments[0], arguments[8] - arguments[0]);
+    uint64_t from = arguments[0], to = arguments[1] % REGISTERED_OFFSET;
+    HsaPointerInfo source;
+    hsaKmtQueryPointerInfo((void *)from, &source);
+    if (source.Node > 0 && source.CPUAddress == trace_buffers[source.Node - 1])
+        memcpy((void *)to, (void *)from, arguments[8] - from);
 }
 
 // Gives a name to the packet, if this register decides what it is.
@@ -87,7 +90,8 @@ static const char *set_register(struct monitor *it, uint32_t number, uint32_t va
     }
 }
 
-static uint32_t read_counter(struct monitor *it, union counter_register counter, uint64_t chiplets) {
+static uint32_t read_counter(struct monitor *it, union counter_register counter,
+                             uint64_t chiplets) {
     bool is_high = counter.is_high;
     counter.is_high = 0;
     // gfx11 has only the low half of an SQ counter.
@@ -121,13 +125,15 @@ static const char *run_commands(struct monitor *it, const struct pm4_packet *pac
     for (uint32_t chiplets = 0; word < end; word += (*word >> 16 & 0x3fff) + 2) {
         int opcode = *word >> 8 & 0xff;
         if (opcode == ONLY_ON_CHIPLET) chiplets = word[1] >> 24;
-        if (opcode == SET_REGISTER) name = set_register(it, FIRST_REGISTER + word[1], word[2]) ?: name;
+        if (opcode == SET_REGISTER)
+            name = set_register(it, FIRST_REGISTER + word[1], word[2]) ?: name;
         if (opcode != STORE_REGISTER) continue;
         const struct engine *engine = &it->engines[it->unit % MAX_ENGINES];
         *(uint32_t *)((uint64_t)word[5] << 32 | word[4]) =
-            word[2] == TRACE_LENGTH   ? engine->length
-            : word[2] == TRACE_STATUS ? engine->status
-                                      : read_counter(it, (union counter_register){word[2]}, chiplets);
+            word[2] == TRACE_LENGTH ? engine->length
+            : word[2] == TRACE_STATUS
+                ? engine->status
+                : read_counter(it, (union counter_register){word[2]}, chiplets);
     }
     return name ?: "vendor";
 }
@@ -138,14 +144,17 @@ static void print_measurement(const struct monitor *it) {
     for (int index = 0; index < REMEMBERED_PACKETS; index++)
         end += sprintf(end, "%s%s", index ? " " : "", it->packets[index]);
     end = events;
-    for (const struct event *event = seen->events; event < seen->events + seen->event_count; event++)
-        end += sprintf(end, "%s'%s:%u':{'sum':%lu,'max':%lu,'min':%lu,'count':%lu}", end > events ? "," : "",
-                       BLOCK_NAMES[event->block], event->id, event->sum, event->max, event->min, event->count);
+    for (const struct event *event = seen->events; event < seen->events + seen->event_count;
+         event++)
+        end += sprintf(end, "%s'%s:%u':{'sum':%lu,'max':%lu,'min':%lu,'count':%lu}",
+                       end > events ? "," : "", BLOCK_NAMES[event->block], event->id, event->sum,
+                       event->max, event->min, event->count);
     uint64_t marked = (uint64_t)it->marker[2] << 32 | it->marker[1];
     bool is_marked = seen->kernel.kernel_object - marked < it->marker[3];
-    EXPECT("measured", "'global_size':[%u,%u,%u],'kernels':%d,'packets':'%s','code_object':%u,'events':{%s}",
-           seen->kernel.grid_size_x, seen->kernel.grid_size_y, seen->kernel.grid_size_z, seen->kernels,
-           packets, is_marked ? it->marker[0] : 0, events);
+    EXPECT("measured",
+           "'global_size':[%u,%u,%u],'kernels':%d,'packets':'%s','code_object':%u,'events':{%s}",
+           seen->kernel.grid_size_x, seen->kernel.grid_size_y, seen->kernel.grid_size_z,
+           seen->kernels, packets, is_marked ? it->marker[0] : 0, events);
 }
 
 void monitor_packet(struct monitor *it, const void *bytes) {
@@ -154,7 +163,8 @@ void monitor_packet(struct monitor *it, const void *bytes) {
     bool follows_stop = it->has_stopped;
     it->has_stopped = false;
     const char *name = type == HSA_PACKET_TYPE_KERNEL_DISPATCH ? "kernel" : "barrier";
-    if (type == HSA_PACKET_TYPE_VENDOR_SPECIFIC && packet->format == PM4_FORMAT) name = run_commands(it, packet);
+    if (type == HSA_PACKET_TYPE_VENDOR_SPECIFIC && packet->format == PM4_FORMAT)
+        name = run_commands(it, packet);
     // A ! stands for the barrier bit.
     memmove(it->packets, it->packets + 1, sizeof it->packets - sizeof *it->packets);
     snprintf(it->packets[REMEMBERED_PACKETS - 1], sizeof *it->packets, "%s%s", name,

@@ -1,5 +1,5 @@
-// One CPU and two GPUs without copy engines, so that copies run as kernels. They are gfx90a, or what
-// STANDIN_CHIP says.
+// One CPU and two GPUs without copy engines, so that copies run as kernels. They are gfx90a, or
+// what STANDIN_CHIP says.
 #include <stdlib.h>
 
 #include "thunk.h"
@@ -38,6 +38,8 @@ HSAKMT_STATUS hsaKmtGetNodeProperties(HSAuint32 node, HsaNodeProperties *propert
         .EngineId.ui32 = {.uCode = 1000, .Major = 9, .Minor = 0, .Stepping = 10},
         .VendorId = 0x1002,
         .DeviceId = 0x740f,
+        // No real host has this PCI domain, so its files in sysfs are never taken for ours.
+        .Domain = 0xfa4e,
         .LocationId = node << 8,
         .MaxEngineClockMhzFCompute = 1700,
         .NumCpQueues = 24,

@@ -55,7 +55,8 @@ static void *send_round(void *argument) {
 }
 
 static void print_resources(void) {
-    EXPECT("resources", "'buffers':%u,'signals':%u", standin_live_buffers(), standin_peak_signals());
+    EXPECT("resources", "'buffers':%u,'signals':%u", standin_live_buffers(),
+           standin_peak_signals());
 }
 
 int main(int argc, char **argv) {
