@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::analysis::merge_rows;
+use crate::analysis::{merge_counter, merge_rows};
 use crate::bytes::demangle;
 use crate::catalog::Kind;
 use crate::record::MemoryKind;
@@ -25,18 +25,16 @@ pub fn apis<'a>(rows: impl Iterator<Item = &'a ApiRow>) -> Vec<ApiRow> {
 
 /// One row for each name, with the most device time or the most launches first.
 pub fn kernels<'a>(rows: impl Iterator<Item = &'a KernelRow>) -> Vec<KernelRow> {
-    let mut by_name = BTreeMap::<_, (Option<u64>, u64)>::new();
+    let mut by_name = BTreeMap::new();
     for row in rows {
-        let (device_ns, launches) = by_name.entry(&row.name).or_default();
-        *device_ns = [*device_ns, row.device_ns].into_iter().flatten().reduce(u64::saturating_add);
-        *launches = launches.saturating_add(row.launches);
+        let empty = || KernelRow { name: row.name.clone(), ..KernelRow::default() };
+        let sum = by_name.entry(&row.name).or_insert_with(empty);
+        sum.device_ns =
+            [sum.device_ns, row.device_ns].into_iter().flatten().reduce(u64::saturating_add);
+        sum.launches = sum.launches.saturating_add(row.launches);
+        row.counters.iter().for_each(|(name, it)| merge_counter(&mut sum.counters, name, *it));
     }
-    let rows = by_name.into_iter().map(|(name, (device_ns, launches))| KernelRow {
-        name: name.clone(),
-        launches,
-        device_ns,
-    });
-    let mut kernels = Vec::from_iter(rows);
+    let mut kernels = Vec::from_iter(by_name.into_values());
     kernels.sort_by_key(|row| Reverse((row.device_ns, row.launches)));
     kernels
 }

@@ -1,6 +1,7 @@
 //! The default summary. It aims to fit one screen, and leaves out sections with nothing to say.
 
 mod answers;
+mod kernels;
 
 use std::collections::BTreeMap;
 
@@ -197,21 +198,6 @@ impl Screen<'_> {
             "allocations/frees"
         ];
         section("lrrrl", titles, memory.iter().map(row).collect(), 2 * OTHER_ROWS, "--json")
-    }
-
-    fn kernels(&self) -> String {
-        let kernels = merged::kernels(self.summary.kernels.iter().map(|of| &of.row));
-        let has_times = kernels.iter().any(|row| row.device_ns.is_some());
-        let time = |text: String| if has_times { text } else { String::new() };
-        let row = |row: crate::summary::KernelRow| {
-            cells![
-                row.name,
-                units::count(row.launches),
-                time(or_unknown(row.device_ns, units::duration))
-            ]
-        };
-        let titles = cells!["KERNELS", "launches", time("device time".into())];
-        section("lrr", titles, kernels.into_iter().map(row).collect(), OTHER_ROWS, "--json")
     }
 
     fn collectives(&self) -> String {
