@@ -22,8 +22,8 @@ fn peak_bytes(command: &mut Command) -> i64 {
 
 #[test]
 fn memory_does_not_grow_with_the_recording() {
-    // Both fill the table of work that waits for a profiler's records.
-    let [short, long] = ["300000", "1000000"]
+    // Both go all the way round the queue of work that waits for a profiler's records.
+    let [short, long] = ["600000", "1200000"]
         .map(|launches| trace(job(0, "flood").arg(launches), &["--ring-size", "256M"]));
     for format in FORMATS {
         let [less, more] = [&short, &long]
