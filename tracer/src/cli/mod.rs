@@ -14,9 +14,11 @@ mod manual;
 mod offline;
 mod options;
 mod output_file;
+mod page;
 mod progress;
 mod run;
 mod stuck;
+mod top;
 mod tracing;
 
 use std::io::{self, Write};
@@ -27,7 +29,7 @@ use clap::Parser;
 use options::{Choice, Cli, Command, Returns, Targets};
 
 use crate::attach::Policy;
-use crate::catalog::Selection;
+use crate::catalog::{CATALOG, Kind, Selection};
 use crate::discover::Scope;
 use crate::output::{printable, terminal_safe_json};
 
@@ -51,6 +53,7 @@ pub fn main() -> ExitCode {
         Command::Attach { targets, tracing } => attach::attach(&targets, &tracing),
         Command::Run(run) => run::run(&run),
         Command::Report(report) => offline::report(&report),
+        Command::Top(options) => top::top(&options),
         Command::Export(export) => export::export(&export),
         Command::Daemon(_) => daemon::daemon(),
         Command::Manual { folder } => manual::write(&folder),
@@ -77,7 +80,9 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 /// One line on stderr. Unlike `eprintln`, it does not panic when nobody listens.
 fn say(message: &str) {
     let line = format!("{}npu-trace: {}\n", tracing::clear_status(), printable(message));
-    let _ = io::stderr().write_all(line.as_bytes());
+    if !crate::top::hold_message(&line) {
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
 }
 
 fn print(text: &str) -> Result<ExitCode> {
@@ -123,5 +128,14 @@ impl Choice {
         let selection =
             Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
         Ok(Policy { selection, safe_returns: self.returns == Returns::Safe, ..Default::default() })
+    }
+
+    /// For live figures: a profiler's records come late, and reading them would use up the budget.
+    fn policy_without_profilers(&self) -> Result<Policy> {
+        let mut policy = self.policy()?;
+        for api in CATALOG.apis.iter().filter(|api| api.kind == Kind::Records) {
+            policy.selection.set_domain(&api.domain, false)?;
+        }
+        Ok(policy)
     }
 }

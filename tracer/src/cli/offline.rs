@@ -56,8 +56,20 @@ impl<S: Sink, W: FnMut(&mut Analysis<S>, Option<&Fact>)> Consumer for Player<S, 
 }
 
 pub fn report(report: &Report) -> Result<ExitCode> {
+    if let Some(path) = &report.html {
+        return super::page::write(report, path);
+    }
     let (mut summary, _) = play(&report.files, NoRecords)?;
-    for pattern in &report.api {
+    keep_apis(&mut summary, &report.api)?;
+    if report.memory && !report.display.json {
+        return super::print(&crate::output::memory::render(&summary));
+    }
+    super::print(&summary_text(&summary, &report.display, &report.api)?)
+}
+
+/// Leaves the APIs that match, if there are globs.
+pub fn keep_apis(summary: &mut Summary, globs: &[String]) -> Result<()> {
+    for pattern in globs {
         let glob = wildmatch::WildMatch::new(pattern);
         if !summary.apis.iter().any(|api| glob.matches(&api.row.name)) {
             return Err(Usage(anyhow!(
@@ -66,13 +78,10 @@ pub fn report(report: &Report) -> Result<ExitCode> {
             .into());
         }
     }
-    if !report.api.is_empty() {
+    if !globs.is_empty() {
         summary.apis.retain(|api| {
-            report.api.iter().any(|it| wildmatch::WildMatch::new(it).matches(&api.row.name))
+            globs.iter().any(|it| wildmatch::WildMatch::new(it).matches(&api.row.name))
         });
     }
-    if report.memory && !report.display.json {
-        return super::print(&crate::output::memory::render(&summary));
-    }
-    super::print(&summary_text(&summary, &report.display, &report.api)?)
+    Ok(())
 }

@@ -30,6 +30,8 @@ pub enum Command {
     },
     /// Start a command and trace it from its first call
     Run(Run),
+    /// Watch processes, APIs, memory and kernels live, under a budget
+    Top(super::top::Top),
     /// Print the summary of recordings
     Report(Report),
     /// Write the records of recordings for other tools
@@ -169,6 +171,9 @@ pub struct Report {
     /// Recordings made with -o
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// Write one page with charts, which needs no network
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["memory", "hist"])]
+    pub html: Option<PathBuf>,
     /// List live memory by library and call site
     #[arg(long)]
     pub memory: bool,

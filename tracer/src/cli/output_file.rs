@@ -49,7 +49,7 @@ impl OutputFile {
     pub fn open(path: &Path) -> Result<Self> {
         Self::walk(path).map_err(|error| {
             let remedy = if error.is::<io::Error>() {
-                "; give -o a file in a folder that exists and can be written"
+                "; give a file in a folder that exists and can be written"
             } else {
                 ""
             };

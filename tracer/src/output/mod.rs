@@ -3,8 +3,11 @@
 pub mod csv;
 pub mod export;
 mod histogram;
+pub mod html;
 pub mod lines;
+pub mod log_scale;
 pub mod memory;
+pub mod merged;
 pub mod screen;
 pub mod table;
 pub mod units;
