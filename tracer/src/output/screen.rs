@@ -249,7 +249,7 @@ impl Screen<'_> {
     }
 
     fn closing_lines(&self, apis: &[ApiRow]) -> String {
-        let Summary { resources, graphs, profilers, in_flight, coverage, meta, .. } = self.summary;
+        let Summary { resources, graphs, profilers, in_flight, coverage, .. } = self.summary;
         let mut rows = Vec::new();
         let mut add = |title: &str, lines: Vec<String>, limit: usize| {
             let more =
