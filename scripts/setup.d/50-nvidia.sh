@@ -8,16 +8,8 @@ set -euo pipefail
 
 root=${NPU_TRACE_CACHE:-$HOME/.cache/npu-trace}/nvidia
 
-# once NAME INSTALLER PINS...: runs the installer unless NAME already holds these pins.
-once() {
-    local folder=$root/$1 installer=$2
-    shift 2
-    [[ -f $folder/stamp && $(<"$folder/stamp") == "$*" ]] && return
-    echo "installing $*"
-    rm -rf "$folder"
-    "$installer" "$folder" "$@"
-    echo "$*" >"$folder/stamp"
-}
+# shellcheck source=scripts/setup.d/once.sh
+source "$(dirname "$0")/once.sh"
 
 driver() {
     micromamba create --quiet --yes --prefix "$1" --channel conda-forge --no-deps "$2"

@@ -11,16 +11,8 @@ system=(clang-22 clang-tools-22 lld-22 libllvm15 libelf1 libnuma1 libdrm2)
 apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -oAcquire::Retries=3 -oDPkg::Lock::Timeout=300)
 ((EUID == 0)) || apt=(sudo "${apt[@]}")
 
-# once NAME INSTALLER PINS...: runs the installer unless NAME already holds these pins.
-once() {
-    local folder=$root/$1 installer=$2
-    shift 2
-    [[ -f $folder/stamp && $(<"$folder/stamp") == "$*" ]] && return
-    echo "installing $*"
-    rm -rf "$folder"
-    "$installer" "$folder" "$@"
-    echo "$*" >"$folder/stamp"
-}
+# shellcheck source=scripts/setup.d/once.sh
+source "$(dirname "$0")/once.sh"
 
 debian() {
     local folder=$1 package

@@ -28,3 +28,11 @@ pub fn number(value: &Value) -> u64 {
     let Some(number) = value.as_u64() else { panic!("{value} is not a count") };
     number
 }
+
+/// Asserts the fields that `expected` names, and ignores the others.
+#[track_caller]
+pub fn assert_fields(actual: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(actual.get(key), Some(value), "{key} in {actual}");
+    }
+}

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import torch
 import torch_npu  # noqa: F401
@@ -15,6 +16,7 @@ def step(batch: torch.Tensor, layers: list[torch.Tensor]) -> None:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "Failed to find")
     torch.npu.set_device(0)
     batch = torch.zeros(16, 64)
     layers = [torch.empty(64, 64, device="npu") for _ in range(8)]

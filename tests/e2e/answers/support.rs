@@ -31,14 +31,6 @@ pub fn line_with<'a>(screen: &'a str, parts: &[&str]) -> &'a str {
     line
 }
 
-/// Asserts the fields that `expected` names, and ignores the others.
-#[track_caller]
-pub fn assert_fields(actual: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(key), Some(value), "{key} in {actual}");
-    }
-}
-
 #[track_caller]
 pub fn assert_complete(summary: &Value) {
     assert_fields(&summary["coverage"], json!({"complete": true, "lost_events": 0}));

@@ -33,6 +33,8 @@ fn a_recording_can_be_read_while_it_is_written() {
     let trace = tracer.stop();
     assert_steps(&trace.summary);
     assert_eq!(report(&trace.recording), trace.summary);
+    let cost = &trace.summary["meta"]["probe_cost"];
+    assert!((1..number(&cost["added_ns"])).contains(&number(&cost["in_latency_ns"])), "{cost}");
     assert_eq!(trace.recording.metadata().unwrap().mode() & 0o7777, 0o600);
     succeed(&mut target);
 }

@@ -85,14 +85,6 @@ impl Unprivileged {
     }
 }
 
-/// Asserts the fields that `expected` names, and ignores the others.
-#[track_caller]
-pub fn assert_fields(actual: &Value, expected: Value) {
-    for (key, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(key), Some(value), "{key} in {actual}");
-    }
-}
-
 #[track_caller]
 pub fn assert_complete(summary: &Value) {
     let complete = json!({"complete": true, "lost_events": 0, "unpaired_calls": 0});

@@ -177,9 +177,11 @@ impl Kernel {
             let sleepable = self.load_program(sleepable_name, Loading::SleepableMulti, &mut []);
             sleepable.or_else(|_| self.program(name, Loading::Multi))
         };
-        Ok(Programs {
-            on_hit: load("on_hit", "on_hit_sleepable")?,
-            on_return: load("on_return", "on_return")?,
+        // The verifier is most of the wait at the start.
+        std::thread::scope(|scope| {
+            let on_return = scope.spawn(|| load("on_return", "on_return"));
+            let on_hit = load("on_hit", "on_hit_sleepable")?;
+            Ok(Programs { on_hit, on_return: on_return.join().expect("loading does not panic")? })
         })
     }
 

@@ -27,11 +27,16 @@ pub struct Annotator {
 }
 
 impl Annotator {
-    pub fn is_needed_for(api: &Api) -> bool {
-        api.plan.wants_caller != 0
-            || api.host_stub
-            || matches!(api.kind, Kind::Doorbell | Kind::Code | Kind::Report)
-            || api.plan.reads[0].kind != read::NONE
+    /// For its entries, and for its exits.
+    pub fn is_needed_for(api: &Api) -> [bool; 2] {
+        let plan = &api.plan;
+        let for_entries =
+            plan.wants_caller != 0 || api.host_stub || plan.reads[0].kind != read::NONE;
+        [for_entries, api.kind == Kind::Records].map(|it| it || Self::names_dispatches_of(api))
+    }
+
+    pub fn names_dispatches_of(api: &Api) -> bool {
+        matches!(api.kind, Kind::Doorbell | Kind::Code | Kind::Report)
     }
 
     pub fn set_space(&mut self, space: Arc<AddressSpace>) {
@@ -91,7 +96,7 @@ impl Annotator {
         if self.explained.len() >= MAX_CACHED {
             self.explained.clear();
         }
-        address != 0 && self.explained.insert(address)
+        address != 0 && !self.explained.contains(&address) && self.explained.insert(address)
     }
 
     fn caller(&mut self, process: ProcessId, address: u64) -> Option<Fact> {

@@ -44,7 +44,8 @@ const FULL_TABLES: [(u32, &str); 4] = [
 struct Slot {
     process: ProcessId,
     api: Arc<Api>,
-    is_annotated: bool,
+    /// At its entries, and at its exits.
+    is_annotated: [bool; 2],
 }
 
 pub struct Reader {
@@ -118,14 +119,16 @@ impl Reader {
             }
             let Some(slot) = self.slots.get(hit.slot) else { continue };
             self.windows.note(slot.process, &hit);
-            if slot.is_annotated
+            if slot.is_annotated[usize::from(hit.is_exit)]
                 && let Some(annotator) = self.annotators.get_mut(&slot.process)
             {
                 for fact in annotator.annotate(slot.process, &slot.api, &mut hit).iter().flatten() {
                     consumer.fact(fact)?;
                 }
-                for fact in annotator.name_dispatches(slot.process, &slot.api, &hit) {
-                    consumer.fact(&fact)?;
+                if Annotator::names_dispatches_of(&slot.api) {
+                    for fact in annotator.name_dispatches(slot.process, &slot.api, &hit) {
+                        consumer.fact(&fact)?;
+                    }
                 }
             }
             let captured = &mut self.ring.stacks;

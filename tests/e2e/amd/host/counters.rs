@@ -80,12 +80,21 @@ fn counters_reach_the_kernel_table_and_the_exports() {
     let rows = table(&trace.recording, "counter", header);
     let general = text(npu_trace().args(["export", "--format", "csv"]).arg(&trace.recording));
     assert_eq!(rows.len() as u64, 2 * DISPATCHES);
+    let [kineto, perfetto, sqlite] = ["kineto", "perfetto", "sqlite"].map(|format| {
+        let path = trace.recording.with_extension(format);
+        text(
+            npu_trace().args(["export", "--format", format, "-o"]).arg(&path).arg(&trace.recording),
+        );
+        String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()
+    });
+    assert!(perfetto.contains("SQ_WAVES"));
     for (record, line) in pairs {
         let ((y, x), waves) = (place(record), handed_out(line, "SQ:4", "sum"));
         let wanted = [(x * y).to_string(), "second".into(), "SQ_WAVES".into(), waves.to_string()];
         let columns = ["Grid_Size", "Kernel_Name", "Counter_Name", "Counter_Value"];
         assert!(rows.iter().any(|row| columns.map(|it| &row[it]) == wanted.each_ref()), "{rows:?}");
         assert!(general.contains(&format!("\"\"SQ_WAVES\"\":{waves}")), "{general}");
+        assert!([&kineto, &sqlite].iter().all(|it| it.contains(&format!("\"SQ_WAVES\":{waves}"))));
     }
 }
 

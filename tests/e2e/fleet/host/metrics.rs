@@ -136,3 +136,22 @@ fn past_the_cap_totals_stay_right() {
     assert!(daemon.sum("api_duration_seconds_count", &[r#"{overflow="true"}"#]) > Some(0.0));
     daemon.stop();
 }
+
+#[test]
+fn kernels_are_labels_only_when_asked_for() {
+    let mut target = Child::ready(&mut workload("ascend/operators", &["ascend/lib", "acl/split"]));
+    // Keeps the daemons running after the first has ended.
+    let bystander = Child::ready(&mut rank("gate"));
+    let plain = Daemon::on(&[&target, &bystander], &[NO_SAMPLING]);
+    let named = Daemon::on(&[&target, &bystander], &[NO_SAMPLING, "--kernel-names"]);
+    assert!(target.finish().0.success());
+
+    named.wait_for("kernel_launches_total", &[r#"kernel="paged_attention""#], 5.0);
+    named.wait_for("kernel_launches_total", &[r#"kernel="aclnnAdd""#], 4.0);
+    named.wait_for("api_errors_total", &[r#"api="aclnnRelu""#], 1.0);
+    plain.wait_for("api_errors_total", &[r#"api="aclnn:operator""#], 1.0);
+    for name in ["aclnnAdd", "paged_attention"] {
+        assert_eq!(plain.series("", &[name]).len(), 0);
+    }
+    [plain, named].into_iter().for_each(Daemon::stop);
+}
