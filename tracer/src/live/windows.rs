@@ -7,7 +7,9 @@ use crate::event::{Hit, ProcessId, SampledCalls, Window};
 
 const MAX_ENTRIES: usize = 16384;
 /// The tracer runs at both ends of a window, and may displace a caller. Rates leave those out.
-const EDGE_NS: u64 = 150_000;
+const EDGE_NS: u64 = 250_000;
+/// Threads that call at once pass the totals between their caches, which makes each call dearer.
+const CONTENDED: f64 = 1.12;
 /// A thread is taken to run at least this much of its own code, whatever the costs add up to.
 const LEAST_OWN_SHARE: f64 = 0.1;
 
@@ -82,7 +84,9 @@ fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> 
     }
     let share = if seen == 0.0 { None } else { Some(threads.values().sum::<f64>() / seen) };
     let rate = share.map_or(1.0 / on_ns as f64, |share| share / (on_ns - 2 * edge_ns) as f64);
-    rate * speed_up(threads.into_values().collect(), sample.cost_ns * rate)
+    let callers = threads.values().filter(|&&calls| calls > 0.0).count();
+    let cost_ns = sample.cost_ns * if callers > 1 { CONTENDED } else { 1.0 };
+    rate * speed_up(threads.into_values().collect(), cost_ns * rate)
 }
 
 /// Probes slow a thread down, so it makes its calls this many times faster without them.

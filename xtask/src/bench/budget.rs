@@ -11,10 +11,13 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::programs::Tool;
+use super::samples::Samples;
 use crate::build::standins;
 use crate::process::{Process, reader, wait_for_line};
 use crate::shell::command;
 
+/// With the runs for each. At the highest, a call is mostly the probes' cost, which drifts.
+const RATES: [(u64, usize); 4] = [(1000, 1), (10_000, 1), (100_000, 1), (500_000, 5)];
 const SETTLING: Duration = Duration::from_secs(5);
 const MEASURED: Duration = Duration::from_secs(8);
 const REFERENCE: Duration = Duration::from_secs(2);
@@ -59,24 +62,34 @@ impl Paced {
 }
 
 pub fn measure(tracer: &Path) -> Result<()> {
-    println!("\nA step from idle to full rate under --budget 1%; one run each");
-    println!(
-        "  Slowdown is that of all threads together, after the first 5 s. The rest are errors:"
-    );
-    println!("  of the count against the workload's, and of the percentiles against a full trace.");
-    println!(
-        "  {:>8} {:>7} {:>8} {:>7} {:>7} {:>7} {:>7}",
-        "calls/s", "threads", "slowdown", "seen", "count", "p50", "p99"
-    );
+    println!("\nA step from idle to full rate under --budget 1%, in %");
+    println!("  Slowdown is that of all threads together, after the first 5 s. The last three are");
+    println!("  errors: against the workload's count, and against a full trace's percentiles.");
+    let titles = ["slowdown", "seen", "count", "p50", "p99"].map(|it| format!("{it:>9}")).concat();
+    println!("  {:>8}{:>8}{titles}", "calls/s", "threads");
     for threads in [1, 2] {
-        for rate in [1000, 10_000, 100_000, 500_000] {
-            one_rate(tracer, rate, threads)?;
+        for (rate, runs) in RATES {
+            let mut figures = <[Samples; 5]>::default();
+            for _ in 0..runs {
+                let run = one_run(tracer, rate, threads)?;
+                print_run(rate, threads, run, "");
+                figures.iter_mut().zip(run).for_each(|(samples, figure)| samples.push(figure));
+            }
+            if runs > 1 {
+                print_run(rate, threads, figures.map(|it| it.median()), "  median");
+            }
         }
     }
     Ok(())
 }
 
-fn one_rate(tracer: &Path, rate: u64, threads: u64) -> Result<()> {
+fn print_run(rate: u64, threads: u64, figures: [f64; 5], remark: &str) {
+    let holds = figures[0] <= 1.0 && figures[2..].iter().all(|error| error.abs() <= 10.0);
+    let figures = figures.map(|it| format!("{it:9.2}")).concat();
+    println!("  {rate:8}{threads:8}{figures}{remark}{}", if holds { "" } else { "  MISSED" });
+}
+
+fn one_run(tracer: &Path, rate: u64, threads: u64) -> Result<[f64; 5]> {
     let mut paced = Paced::idle(rate, threads)?;
     let tool = paced.attach(tracer, &[])?;
     paced.go()?;
@@ -97,11 +110,5 @@ fn one_rate(tracer: &Path, rate: u64, threads: u64) -> Result<()> {
     let ratio = |key| number(&sampled[key]) / number(&full[key]);
     let [count, p50, p99] =
         [estimate / end[0], ratio("p50_ns"), ratio("p99_ns")].map(|it| 100.0 * (it - 1.0));
-    let holds = slowdown <= 1.0 && [count, p50, p99].iter().all(|error| error.abs() <= 10.0);
-    println!(
-        "  {rate:8} {threads:7} {slowdown:7.2}% {:6.1}% {count:+6.1}% {p50:+6.1}% {p99:+6.1}%{}",
-        100.0 * seen / end[0],
-        if holds { "" } else { "  MISSED" }
-    );
-    Ok(())
+    Ok([slowdown, 100.0 * seen / end[0], count, p50, p99])
 }

@@ -16,6 +16,16 @@ impl Samples {
         self.0.push(value);
     }
 
+    fn quartiles(&self) -> [f64; 3] {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        [1, 2, 3].map(|quarters| sorted[sorted.len() * quarters / 4])
+    }
+
+    pub fn median(&self) -> f64 {
+        self.quartiles()[1]
+    }
+
     /// Combines the measurements that were taken in the same round.
     pub fn by_round(&self, other: &Self, combine: fn(f64, f64) -> f64) -> Self {
         Self(self.0.iter().zip(&other.0).map(|(a, b)| combine(*a, *b)).collect())
@@ -24,9 +34,7 @@ impl Samples {
 
 impl fmt::Display for Samples {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let mut sorted = self.0.clone();
-        sorted.sort_by(f64::total_cmp);
-        let [low, median, high] = [1, 2, 3].map(|quarters| sorted[sorted.len() * quarters / 4]);
+        let [low, median, high] = self.quartiles();
         let digits = formatter.precision().unwrap_or(2);
         write!(formatter, "{median:8.digits$} [{low:.digits$}, {high:.digits$}]")
     }

@@ -18,6 +18,8 @@ use crate::sys::clock::now_ns;
 
 const BATCHES: usize = 9;
 const CALLS_IN_BATCH: u32 = 8;
+/// A trap also slows the code after it, which a tight loop of probed calls does not have.
+const IN_REAL_CODE: f64 = 1.08;
 /// What cold caches add to a call, as a multiple of its cost in a tight loop.
 const USUAL_CHILL: f64 = 6.0;
 
@@ -113,7 +115,8 @@ pub struct Costs {
 impl Costs {
     pub fn of(self, hits: Hits, usage: Usage) -> f64 {
         let call_ns: f64 = self.warm.iter().zip(hits.0).map(|(cost, count)| cost * count).sum();
-        usage.calls as f64 * call_ns + usage.chill as f64 * self.cold / (2 * FULL_CHILL) as f64
+        usage.calls as f64 * call_ns * IN_REAL_CODE
+            + usage.chill as f64 * self.cold / (2 * FULL_CHILL) as f64
     }
 
     pub fn lowest(self) -> f64 {

@@ -34,6 +34,10 @@ const LONGEST_PAUSE_NS: f64 = 10e9;
 const CHECK_NS: u64 = 10_000_000;
 /// Writing a breakpoint copies a page of the target and flushes its TLB. In calls, for each site.
 const SWITCH_CALLS: f64 = 16.0;
+/// Where no core is idle, the work of switching displaces a caller for about this many calls.
+const DISPLACED_CALLS: f64 = 64.0;
+/// A window's calls should cost this many times its switching, or its edges are all that it sees.
+const WORTH: f64 = 5.0;
 /// Above this load, the estimate depends enough on the cost of a call to measure that each time.
 const HEAVY_LOAD: f64 = 0.1;
 /// What that measuring takes from the thread that it displaces, in calls.
@@ -100,7 +104,7 @@ impl Switch {
             let price = |&slot| account.costs.of(account.hits(slot), Usage::ONE_CALL);
             let call_ns = self.loads.keys().map(price).reduce(f64::max);
             let switch_ns = idle_hits * self.surcharge * call_ns.unwrap_or(account.costs.highest())
-                + sites as f64 * SWITCH_CALLS * account.costs.lowest();
+                + (sites as f64 * SWITCH_CALLS + DISPLACED_CALLS) * account.costs.lowest();
             account.spend(switch_ns);
             let available = (account.allowance - account.steady_load).max(0.1 * account.allowance)
                 * if account.credit_ns < 0.0 { 0.5 } else { 1.0 };
@@ -112,7 +116,7 @@ impl Switch {
                 load += if was_aborted { 1.0 } else { weight } * (now - load);
             }
             let worth_ns =
-                (available * CYCLE_NS - fixed_ns).max((2.0 * fixed_ns).min(available * 1e9));
+                (available * CYCLE_NS - fixed_ns).max((WORTH * fixed_ns).min(available * 1e9));
             length_ns =
                 (worth_ns / load.max(1e-9)).min(4.0 * length_ns).clamp(SHORTEST_NS, LONGEST_NS);
             let off_ns = ((load * length_ns + fixed_ns) / available - length_ns)
