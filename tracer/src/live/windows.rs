@@ -9,7 +9,7 @@ const MAX_ENTRIES: usize = 16384;
 /// The tracer runs at both ends of a window, and may displace a caller. Rates leave those out.
 const EDGE_NS: u64 = 250_000;
 /// Threads that call at once pass the totals between their caches, which makes each call dearer.
-const CONTENDED: f64 = 1.12;
+const CONTENDED: f64 = 1.08;
 /// A thread is taken to run at least this much of its own code, whatever the costs add up to.
 const LEAST_OWN_SHARE: f64 = 0.1;
 

@@ -19,7 +19,7 @@ use crate::sys::clock::now_ns;
 const BATCHES: usize = 9;
 const CALLS_IN_BATCH: u32 = 8;
 /// A trap also slows the code after it, which a tight loop of probed calls does not have.
-const IN_REAL_CODE: f64 = 1.08;
+const IN_REAL_CODE: f64 = 1.05;
 /// What cold caches add to a call, as a multiple of its cost in a tight loop.
 const USUAL_CHILL: f64 = 6.0;
 
