@@ -25,7 +25,8 @@ pub const fn scramble(value: u64) -> u64 {
 /// `mask` is one less than the size of the table, which is a power of two.
 #[inline(always)]
 pub const fn candidate(key: u64, attempt: u32, mask: u32) -> u32 {
-    let hash = scramble(key);
+    // After one round, consecutive keys would still lie in runs that no step gets out of.
+    let hash = scramble(scramble(key) ^ (scramble(key) >> 32));
     let step = (hash >> 24) as u32 | 1;
     ((hash >> 44) as u32).wrapping_add(step.wrapping_mul(attempt)) & mask
 }

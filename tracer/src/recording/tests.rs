@@ -128,7 +128,9 @@ fn wild_calls_and_mangled_chunks_never_panic() {
         let mut random = Rng::with_seed(seed);
         let (file, _) = random_recording(&mut random);
         exercise(&file);
-        let mut content = zstd::decode_all(&file[28..]).unwrap();
+        let first_chunk =
+            &file[28..][..crate::bytes::little_endian(&file, 16, 4).unwrap() as usize];
+        let mut content = zstd::decode_all(first_chunk).unwrap();
         for _ in 0..4 {
             let position = random.usize(..content.len());
             content[position] = random.u8(..);
