@@ -79,7 +79,9 @@ fn it_picks_up_a_process_that_comes_into_its_cgroup() {
     let cgroups = Cgroups::new(&[&format!("views-{}", std::process::id())]);
     let top = Tmux::top(&[], &["--budget", "100%", "--cgroup", cgroups.0[0].to_str().unwrap()]);
     top.wait_for(&["No process has loaded"]);
-    let mut target = cgroups.start(&mut rank("gate malloc=3"));
+    // It joins with all its libraries loaded, so "traced" covers each of them.
+    let mut target = Child::ready(&mut rank("gate malloc=3"));
+    std::fs::write(cgroups.0[0].join("cgroup.procs"), target.pid().to_string()).unwrap();
     top.wait_for(&[&format!("{} traced", target.pid())]);
     assert!(target.finish().0.success());
     top.wait_for(&[&format!("{} ended", target.pid()), "aclrtMalloc 3"]);
