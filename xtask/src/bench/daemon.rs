@@ -126,8 +126,13 @@ pub fn measure(tracer: &Path) -> Result<()> {
     let share = 100.0 * (daemon.cpu_seconds()? - before) / QUIET.as_secs_f64();
     print_row("CPU, % of a core", format_args!("{share:8.1}"));
 
-    launch("seq 5000 | xargs -P 8 -I {} env RANK=100{} \"$PROGRAM\" sleep=10000 sync malloc sync")?;
-    daemon.report("after 5,000 more came and went", 64)?;
+    // The second round tells what the first only touched from what each process leaves behind.
+    for title in ["after 5,000 more came and went", "after another 5,000"] {
+        launch(
+            "seq 5000 | xargs -P 8 -I {} env RANK=100{} \"$PROGRAM\" sleep=10000 sync malloc sync",
+        )?;
+        daemon.report(title, 64)?;
+    }
     // It then ends by itself. Killed, it would have the kernel close its links one by one.
     drop(launcher);
     daemon.process.wait()?;
