@@ -161,7 +161,6 @@ impl Follower {
             true => FxHashSet::default(),
             false => self.scope.members().into_iter().collect(),
         };
-        self.members.extend(&members);
         for Change { time_ns, pid, what } in changes {
             if let What::Born { parent } = what {
                 // An older process had this id, and its end has not been handled yet.
