@@ -16,8 +16,8 @@ use crate::build::standins;
 use crate::process::{Process, reader, wait_for_line};
 use crate::shell::command;
 
-/// With the runs for each. At the highest, a call is mostly the probes' cost, which drifts.
-const RATES: [(u64, usize); 4] = [(1000, 1), (10_000, 1), (100_000, 1), (500_000, 5)];
+/// With the runs for each. At the highest, much of a call is the probes' cost, which drifts.
+const RATES: [(u64, usize); 4] = [(1000, 1), (10_000, 1), (100_000, 5), (500_000, 5)];
 const SETTLING: Duration = Duration::from_secs(5);
 const MEASURED: Duration = Duration::from_secs(8);
 const REFERENCE: Duration = Duration::from_secs(2);
