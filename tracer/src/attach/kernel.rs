@@ -175,7 +175,10 @@ impl Kernel {
                 return self.program(name, Loading::PerfEvent);
             }
             let sleepable = self.load_program(sleepable_name, Loading::SleepableMulti, &mut []);
-            sleepable.or_else(|_| self.program(name, Loading::Multi))
+            sleepable.or_else(|error| {
+                log::info!("{name} is loaded without sleeping, since the kernel says: {error}");
+                self.program(name, Loading::Multi)
+            })
         };
         // The verifier is most of the wait at the start.
         std::thread::scope(|scope| {

@@ -2,6 +2,7 @@
 
 mod budget;
 mod closer;
+mod cost;
 pub mod host;
 mod kernel;
 mod link;
@@ -20,9 +21,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use budget::Governor;
 pub use budget::gate::Sample;
-pub use budget::{Governor, Meter};
 use closer::Closer;
+pub use cost::Meter;
 pub use kernel::Kernel;
 pub use link::Linker;
 pub use outbox::{Inbox, Message, Outbox, mailbox};

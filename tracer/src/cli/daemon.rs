@@ -19,7 +19,7 @@ use crate::daemon::{Watcher, Watching};
 use crate::discover::Scope;
 use crate::live::{Options, Session};
 use crate::sys::clock::now_ns;
-use crate::sys::process::release_free_memory;
+use crate::sys::heap;
 
 const BATCH: Duration = Duration::from_millis(250);
 const ROUND: Duration = Duration::from_secs(1);
@@ -50,6 +50,7 @@ impl Daemon {
 }
 
 pub fn daemon() -> Result<ExitCode> {
+    heap::keep_little();
     let mut settings = config::load()?;
     let [is_stopped, must_reload] = [(); 2].map(|()| Arc::<AtomicBool>::default());
     for (signal, flag) in [
@@ -98,7 +99,7 @@ pub fn daemon() -> Result<ExitCode> {
                 session.catch_up(&mut watcher)?;
             }
             if watcher.refresh() {
-                release_free_memory();
+                heap::release_free_memory();
             }
             published.heartbeat_ns.store(now_ns(), Ordering::Relaxed);
         }

@@ -36,9 +36,10 @@ pub struct Follower {
     with_children: bool,
     /// Without these notices, everything is looked at again and again.
     changes: Option<Changes>,
-    /// The named processes and their descendants, with those that have ended: their children's
-    /// notices may still come.
+    /// The named processes and their descendants.
     family: FxHashSet<u32>,
+    /// Those of the family that have ended. They stay for a step, for their children's notices.
+    departed: FxHashSet<u32>,
     members: FxHashSet<u32>,
     surveyed_ns: u64,
 }
@@ -68,6 +69,7 @@ impl Follower {
             with_children,
             changes,
             family,
+            departed: FxHashSet::default(),
             members: FxHashSet::default(),
             surveyed_ns: 0,
         };
@@ -106,6 +108,7 @@ impl Follower {
     }
 
     fn step(&mut self, attacher: &mut Attacher) {
+        self.departed = self.family.iter().copied().filter(|&pid| !attacher.follows(pid)).collect();
         let changes = self.changes.as_mut().map(Changes::take);
         let are_complete = changes
             .as_ref()
@@ -163,6 +166,7 @@ impl Follower {
         };
         for Change { time_ns, pid, what } in changes {
             if let What::Born { parent } = what {
+                self.departed.remove(&pid);
                 // An older process had this id, and its end has not been handled yet.
                 if attacher.has_ended(pid) {
                     attacher.remove(pid);
@@ -210,9 +214,7 @@ impl Follower {
         for (pid, pending) in pending {
             self.catch_up(attacher, pid, pending);
         }
-        if self.family.len() > 65536 {
-            self.family.retain(|&pid| attacher.follows(pid));
-        }
+        self.family.retain(|pid| !self.departed.contains(pid) || attacher.follows(*pid));
     }
 
     fn catch_up(&self, attacher: &mut Attacher, pid: u32, pending: Pending) {

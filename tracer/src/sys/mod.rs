@@ -3,6 +3,7 @@
 pub mod bpf;
 pub mod btf;
 pub mod clock;
+pub mod heap;
 pub mod perf;
 pub mod process;
 pub mod shield;

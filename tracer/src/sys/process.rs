@@ -25,15 +25,6 @@ pub fn exit_status(pidfd: &OwnedFd) -> Option<i32> {
     (result == 0 && info.0[0] & INFO_EXIT != 0).then_some(info.0[15] as i32)
 }
 
-/// The allocator would otherwise keep what a burst of processes once needed.
-pub fn release_free_memory() {
-    // SAFETY: the call takes no pointers.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 pub fn signal(pid: u32, signal: i32) {
     // SAFETY: `kill` takes no pointers.
     unsafe { libc::kill(pid as i32, signal) };

@@ -2,8 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cost::{Costs, Hits, Usage};
 use crate::attach::Kernel;
+use crate::attach::cost::{Costs, Hits, Usage};
 use crate::attach::traced::Traced;
 use crate::catalog::Kind;
 use crate::sys::clock::now_ns;

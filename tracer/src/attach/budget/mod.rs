@@ -4,7 +4,6 @@
 //! move behind a gate, which a thread of its own opens for short windows.
 
 mod account;
-mod cost;
 pub mod gate;
 mod switch;
 
@@ -15,11 +14,10 @@ use std::time::Duration;
 
 use account::Account;
 use anyhow::Result;
-use cost::Costs;
-pub use cost::Meter;
 use rustc_hash::FxHashMap;
 use switch::Switch;
 
+use super::cost::{Costs, Meter};
 use super::traced::Traced;
 use super::{Attacher, Context, Message};
 use crate::event::{Fact, ProcessId};

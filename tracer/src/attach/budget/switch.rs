@@ -11,9 +11,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::account::Account;
-use super::cost::{Stopwatch, Usage};
 use super::gate::{Gate, Sample, SampledSlot};
 use super::lock;
+use crate::attach::cost::{Costs, Stopwatch, Usage};
 use crate::attach::link::{Link, Target};
 use crate::attach::traced::Traced;
 use crate::attach::tracefs::Definition;
@@ -205,30 +205,45 @@ impl Switch {
         let (end_ns, priced_ns) = (now_ns(), cost_ns());
 
         let on_ns = (end_ns - start_ns).max(1) as f64;
-        self.surcharge = 1.0;
-        let mut extra_ns = 0.0;
-        if priced_ns > HEAVY_LOAD * on_ns {
-            // A call's cost differs by a third between cores, with what their sibling threads do.
-            let (&hottest, _) = slots.iter().zip(used()).max_by_key(|(_, (calls, _))| *calls)?;
-            self.surcharge = on_cpu(kernel.recent_cpu(hottest), || self.stopwatch.surcharge(costs));
-            extra_ns = priced_ns * (self.surcharge - 1.0) + MEASURING_CALLS * costs.lowest();
-        }
+        let used = Vec::from_iter(slots.iter().copied().zip(used()));
+        let extra_ns = self.reprice(&used, costs, priced_ns, on_ns);
         let cost_ns = priced_ns * self.surcharge;
         let mut sample = Sample { process: self.process, start_ns, end_ns, cost_ns, slots: vec![] };
-        for (&slot, (calls, slot_ns)) in slots.iter().zip(used()) {
+        for (slot, (calls, slot_ns)) in used {
             let off_ns = start_ns.saturating_sub(gate.covered_ns.insert(slot, end_ns)?);
             sample.slots.push(SampledSlot { slot, calls, off_ns });
-            let (load, watched_ns) = self.loads.entry(slot).or_default();
-            let covered_ns = on_ns + off_ns as f64;
-            *watched_ns += covered_ns;
-            // Halfway to a step within a second, so that what was very hot cools in seconds too.
-            let weight = (covered_ns / watched_ns.min(COOLING_NS / 4.0)).min(1.0);
-            *load += weight * (slot_ns / on_ns - *load);
+            self.note_load(slot, slot_ns / on_ns, on_ns + off_ns as f64);
         }
         self.outbox.send(Message::Window(sample));
         drop(gate);
         lock(&self.account).spend(extra_ns);
         Some(((priced_ns + extra_ns) / on_ns, priced_ns >= limit_ns))
+    }
+
+    /// Measures what a heavy window's calls really cost, and gives what that adds to their price.
+    fn reprice(
+        &mut self,
+        used: &[(u32, (u64, f64))],
+        costs: Costs,
+        priced_ns: f64,
+        on_ns: f64,
+    ) -> f64 {
+        self.surcharge = 1.0;
+        let hottest = used.iter().max_by_key(|(_, (calls, _))| *calls);
+        let Some(&(slot, _)) = hottest.filter(|_| priced_ns > HEAVY_LOAD * on_ns) else {
+            return 0.0;
+        };
+        // A call's cost differs by a third between cores, with what their sibling threads do.
+        self.surcharge = on_cpu(self.kernel.recent_cpu(slot), || self.stopwatch.surcharge(costs));
+        priced_ns * (self.surcharge - 1.0) + MEASURING_CALLS * costs.lowest()
+    }
+
+    fn note_load(&mut self, slot: u32, now: f64, covered_ns: f64) {
+        let (load, watched_ns) = self.loads.entry(slot).or_default();
+        *watched_ns += covered_ns;
+        // Halfway to a step within a second, so that what was very hot cools in seconds too.
+        let weight = (covered_ns / watched_ns.min(COOLING_NS / 4.0)).min(1.0);
+        *load += weight * (now - *load);
     }
 
     /// Goes back to tracing in full what has cooled down. `None` if that is everything.
