@@ -29,7 +29,8 @@ const UNKNOWN_RUNTIME: u64 = 2;
 
 static MODE: AtomicU64 = AtomicU64::new(OFF);
 static WRAPPED_QUEUES: AtomicU64 = AtomicU64::new(0);
-/// The process that loaded us. A forked child has the state but not the runtime's threads.
+/// The process that loaded us. A forked child has the state, but not the threads that may have
+/// held its locks.
 static OWNER: AtomicI32 = AtomicI32::new(0);
 
 /// # Safety

@@ -23,8 +23,9 @@ impl Packet {
         Self::EMPTY.with(BARRIER_AND | flags, signal)
     }
 
-    pub fn waiting_for(signal: u64) -> Self {
-        Self { words: [signal, 0, 0, 0, 0, 0], ..Self::barrier(AFTER_ALL_EARLIER, 0) }
+    /// For a barrier.
+    pub fn waiting_for(self, signal: u64) -> Self {
+        Self { words: [signal, 0, 0, 0, 0, 0], ..self }
     }
 
     /// A copy with more flags and another signal.

@@ -103,6 +103,9 @@ fn wrap(runtime: &Runtime, queue: &Queue, agent: u64, device: i32) -> Option<()>
 
 pub extern "C" fn destroy(queue: *const Queue) -> Status {
     let Some(runtime) = Runtime::saved() else { return ERROR };
+    if !crate::is_owner() {
+        return (runtime.destroy_queue)(queue);
+    }
     let find = |state: &mut State| {
         let position = state.queues.iter().position(|it| it.handle == queue as usize)?;
         // Its signals stay taken until the handler has seen the one that it waits for.

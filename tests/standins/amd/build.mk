@@ -40,6 +40,9 @@ $(RIG)/libother_tool.so: amd/workloads/other_tool.cpp $(THUNK)
 	$(CXX) $(CFLAGS) -isystem $(ROCM)/5.2.3/include -isystem $(ROCM)/5.2.3/include/hsa \
 		-DAMD_INTERNAL_BUILD -shared -o $@ $<
 
+$(RIG)/libunloading.so: amd/workloads/unloading.c $(THUNK)
+	$(CC) $(CFLAGS) -shared -o $@ $<
+
 # ROCr 5.2.3 refuses the code objects that clang writes by default.
 FOR_GPU := -O2 -nogpulib -mcode-object-version=4
 
@@ -64,4 +67,4 @@ $(MEASURED): $(RIG)/code/measured-%.co: amd/workloads/measured.cl
 
 .PHONY: rocm
 rocm: $(HSA_PROGRAMS) $(HIP_PROGRAMS) $(RIG)/libother_tool.so $(CODE_OBJECTS)
-rocm: $(AQLPROFILE) $(OLD_AQLPROFILE) $(MEASURED)
+rocm: $(AQLPROFILE) $(OLD_AQLPROFILE) $(MEASURED) $(RIG)/libunloading.so

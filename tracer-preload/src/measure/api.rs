@@ -1,6 +1,6 @@
 //! The runtime's functions that only measuring uses.
 
-use super::libc::Owned;
+use super::libc::{Demangler, Owned};
 use super::text::Text;
 use crate::runtime::{SUCCESS, Status, Tables};
 
@@ -30,6 +30,7 @@ pub struct Api {
     iterate_symbols: extern "C" fn(u64, VisitSymbol, &mut Each) -> Status,
     symbol_info: Info,
     code_object_info: Info,
+    pub demangler: Option<Demangler>,
 }
 
 /// Version 1.01 of the loader's extension.
@@ -91,6 +92,7 @@ impl Api {
                 extension,
                 executable_at: loader.executable_at?,
                 code_object_info: loader.code_object_info?,
+                demangler: Demangler::find(),
             })
         }
     }

@@ -1,12 +1,11 @@
 //! Saves the code that a thread trace refers to, and knows where it is loaded.
 
 use super::api::Api;
+use super::folder::Folder;
 use super::gpu::Gpu;
-use super::libc::write_file;
 use super::text::notice;
 use super::thread_trace::{Handle, Loaded};
 use crate::packet::Packet;
-use crate::sys;
 
 const MAX_LOADED: usize = 8192;
 
@@ -32,7 +31,7 @@ impl CodeObjects {
     pub fn add(
         &mut self,
         api: &Api,
-        folder: &str,
+        (root, folder): (&str, &mut Folder),
         executable: u64,
         agent: u64,
         handle: u64,
@@ -45,12 +44,12 @@ impl CodeObjects {
         const LOADED_BEFORE_THE_TRACE: u32 = 2;
         let number = |attribute| api.code_object_number(handle, attribute);
         self.last_id = self.last_id.wrapping_add(1);
-        let (id, pid, chip) = (self.last_id, sys::getpid(), api.chip(agent));
-        let path = format_args!("{folder}/{pid}_{}_code_object_id_{id}.out", chip.as_str());
-        if let Err(error) = write_file(path, number(IMAGE)? as usize, number(IMAGE_BYTES)? as usize)
+        let (id, chip) = (self.last_id, api.chip(agent));
+        let file = format_args!("{}_code_object_id_{id}.out", chip.as_str());
+        if let Err(error) = folder.write(root, file, number(IMAGE)? as usize, number(IMAGE_BYTES)? as usize)
             && !core::mem::replace(&mut self.has_failed, true)
         {
-            notice!("Code objects are missing: cannot write to {folder}: {error}");
+            notice!("Code objects are missing: cannot write to {root}: {error}");
         }
         let (bias, bytes, flags) = (number(BIAS)?, number(BYTES)?, LOADED_BEFORE_THE_TRACE);
         let (position, place) =

@@ -6,7 +6,7 @@ use super::counters::Counting;
 use super::libc::read_file;
 use super::settings::Settings;
 use super::text::{Text, notice};
-use super::thread_trace::Tracing;
+use super::thread_trace::{Functions, Tracing};
 
 pub struct Gpu {
     /// Zero before its first queue.
@@ -19,6 +19,12 @@ pub struct Gpu {
     pub library: Library,
     pub counting: Counting,
     pub tracing: Tracing,
+}
+
+/// What there is of aqlprofile.
+pub enum Loaded {
+    Now(Option<Library>, Option<Functions>),
+    BeforeARestart,
 }
 
 /// Says why a GPU gives only times, and is `None`.
@@ -39,10 +45,10 @@ impl Gpu {
         settings: &Settings,
         agent: u64,
         device: i32,
-        is_stale: bool,
+        loaded: Loaded,
     ) {
         (self.agent, self.device, self.chip) = (agent, device, api.chip(agent));
-        self.is_usable = self.set_up(api, settings, is_stale).is_some();
+        self.is_usable = self.set_up(api, settings, loaded).is_some();
         let passes = self.counting.pass_count;
         if self.is_usable && passes > 1 {
             notice!(
@@ -53,14 +59,14 @@ impl Gpu {
         }
     }
 
-    fn set_up(&mut self, api: &Api, settings: &Settings, is_stale: bool) -> Option<()> {
-        if is_stale {
+    fn set_up(&mut self, api: &Api, settings: &Settings, loaded: Loaded) -> Option<()> {
+        let Loaded::Now(library, functions) = loaded else {
             return refuse!(
                 self,
                 "the program restarted the runtime, which aqlprofile does not survive"
             );
-        }
-        self.library = Library::load(api).or_else(|| {
+        };
+        self.library = library.or_else(|| {
             refuse!(
                 self,
                 "the runtime cannot load libhsa-amd-aqlprofile64.so; install the package \
@@ -69,7 +75,7 @@ impl Gpu {
         })?;
         self.check_power_level(api)?;
         match settings.trace_folder {
-            Some(_) => Tracing::prepare(self, settings.trace_bytes),
+            Some(_) => Tracing::prepare(self, settings, functions),
             None => Counting::prepare(self, api, settings),
         }
     }

@@ -15,6 +15,7 @@ unsafe extern "C" {
     fn free(memory: *mut c_char);
     fn getenv(name: *const c_char) -> *const c_char;
     fn malloc(bytes: usize) -> *mut c_char;
+    fn mkdir(path: *const c_char, mode: u32) -> i32;
     fn open(path: *const c_char, flags: i32, ...) -> i32;
     fn read(file: i32, bytes: *mut u8, length: usize) -> isize;
     fn regcomp(compiled: *mut Pattern, source: *const c_char, flags: i32) -> i32;
@@ -38,7 +39,8 @@ pub fn variable(name: &CStr) -> Option<&'static str> {
     unsafe { getenv(name.as_ptr()).as_ref().and_then(|value| borrow(strdup(value))) }
 }
 
-/// Looks in a library that is loaded already.
+/// Looks in a library that is loaded already. This takes the loader's lock, whose holder may be
+/// waiting for one of ours in a constructor, so none of ours may be held.
 ///
 /// # Safety
 /// `F` is the type of a pointer to that function.
@@ -48,6 +50,17 @@ pub unsafe fn function<F>(library: &CStr, name: &CStr) -> Option<F> {
     unsafe {
         let library = dlopen(library.as_ptr(), LAZY_AND_NO_LOAD).as_mut()?;
         core::mem::transmute_copy(&dlsym(library, name.as_ptr()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Demangler(unsafe extern "C" fn(*const c_char, usize, usize, usize) -> *mut c_char);
+
+impl Demangler {
+    /// That of the C++ library, which the HSA runtime brings along.
+    pub fn find() -> Option<Self> {
+        // SAFETY: that is its type.
+        unsafe { function(c"libstdc++.so.6", c"__cxa_demangle") }.map(Self)
     }
 }
 
@@ -80,13 +93,10 @@ impl Owned {
         }
     }
 
-    /// By the C++ library, which the HSA runtime brings along.
-    pub fn demangled(&self) -> Option<Self> {
-        type Demangle = unsafe extern "C" fn(*const c_char, usize, usize, usize) -> *mut c_char;
+    pub fn demangled(&self, demangler: Demangler) -> Option<Self> {
         self.bytes().starts_with(b"_Z").then_some(())?;
-        // SAFETY: that is its type, and without a buffer it returns null or memory from `malloc`.
-        let plain =
-            unsafe { function::<Demangle>(c"libstdc++.so.6", c"__cxa_demangle")?(self.0, 0, 0, 0) };
+        // SAFETY: without a buffer it returns null or memory from `malloc`.
+        let plain = unsafe { demangler.0(self.0, 0, 0, 0) };
         (!plain.is_null()).then(|| Self(plain))
     }
 }
@@ -150,6 +160,18 @@ pub fn read_file(path: Arguments) -> Text<32> {
             close(file);
         }
     })
+}
+
+/// False if it exists.
+pub fn make_folder(path: Arguments) -> Result<bool, Errno> {
+    const EXISTS: i32 = 17;
+    let path = Text::<4096>::new(path);
+    // SAFETY: the path is a C string.
+    match unsafe { mkdir(path.as_ptr(), 0o700) } {
+        0 => Ok(true),
+        _ if Errno::last().0 == EXISTS => Ok(false),
+        _ => Err(Errno::last()),
+    }
 }
 
 /// Never replaces a file, and leaves none that is cut short. Only the kernel reads `address`.

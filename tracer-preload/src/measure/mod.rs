@@ -7,6 +7,7 @@ mod api;
 mod aqlprofile;
 mod code_objects;
 mod counters;
+mod folder;
 mod gpu;
 mod libc;
 mod selection;
@@ -17,7 +18,8 @@ mod turns;
 
 use api::Api;
 use code_objects::CodeObjects;
-use gpu::Gpu;
+use folder::Folder;
+use gpu::{Gpu, Loaded};
 use selection::Selection;
 use settings::Settings;
 use text::notice;
@@ -40,6 +42,7 @@ struct Measurer {
     used_lanes: usize,
     selection: Selection,
     code_objects: CodeObjects,
+    folder: Folder,
     /// aqlprofile's destructors may have run, so it must not be called any more.
     is_exiting: bool,
     /// aqlprofile keeps the agents of a runtime that was shut down, and crashes on the next one's.
@@ -71,10 +74,15 @@ pub unsafe fn install(tables: &Tables) {
 
 pub fn open_queue(runtime: &Runtime, position: usize, agent: u64, device: i32) -> Option<()> {
     let (api, settings) = CONTEXT.get()?;
+    // Loading takes the loader's lock, which must come before ours.
+    let loaded = match MEASURER.with(|it| (!it.is_exiting).then_some(it.is_stale))? {
+        true => Loaded::BeforeARestart,
+        false => Loaded::Now(aqlprofile::Library::load(api), thread_trace::Functions::find()),
+    };
     MEASURER.with(|it| {
         let gpu = it.gpus.get_mut(device as usize).filter(|_| !it.is_exiting)?;
         if gpu.agent == 0 {
-            gpu.prepare(api, settings, agent, device, it.is_stale);
+            gpu.prepare(api, settings, agent, device, loaded);
             // Being later than aqlprofile's own, this handler runs before them.
             sys::atexit(on_exit);
         }
@@ -126,8 +134,7 @@ pub fn surround(
         batch.push(packet.with(AFTER_ALL_EARLIER, signal));
         commands.read.into_iter().for_each(|command| batch.push(command));
         batch.push(commands.stop.with(AFTER_ALL_EARLIER, lane.progress));
-        // It comes last, so the results are there for an application that exits on this signal.
-        batch.push(packet.completion());
+        batch.push(lane.completion(packet));
         Some(())
     })
 }
@@ -185,7 +192,7 @@ impl Measurer {
             // The tracer closes a record at its times, so the results go first.
             match settings.trace_folder {
                 _ if self.is_exiting => {}
-                Some(folder) => gpu.tracing.collect(folder, device, slot.token),
+                Some(root) => gpu.tracing.collect(root, &mut self.folder, device, slot.token),
                 None => gpu.counting.collect(api, settings, gpu, slot.pass, slot.token),
             }
             lane.retire(runtime);
@@ -209,9 +216,9 @@ extern "C" fn load_code_object(
     let mut own = 0;
     let loaded = output.unwrap_or(&mut own);
     let status = (api.load_code_object)(executable, agent, reader, options, loaded);
-    if let Some(folder) = settings.trace_folder.filter(|_| status == SUCCESS) {
+    if let Some(root) = settings.trace_folder.filter(|_| status == SUCCESS && crate::is_owner()) {
         MEASURER.with(|it| {
-            (!it.is_stale).then(|| it.code_objects.add(api, folder, executable, agent, *loaded))
+            (!it.is_stale).then(|| it.code_objects.add(api, (root, &mut it.folder), executable, agent, *loaded))
         });
     }
     status
@@ -219,11 +226,13 @@ extern "C" fn load_code_object(
 
 extern "C" fn destroy_executable(executable: u64) -> Status {
     let Some((api, _)) = CONTEXT.get() else { return ERROR };
+    if crate::is_owner() {
     MEASURER.with(|it| {
         it.selection.forget_addresses();
         if !it.is_exiting {
             it.code_objects.forget(Some(executable));
         }
     });
+    }
     (api.destroy_executable)(executable)
 }

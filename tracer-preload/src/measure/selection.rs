@@ -49,7 +49,7 @@ impl Selection {
             return (!pattern.is_set()).then(|| digest(kernel, &[]));
         };
         let is_wanted =
-            pattern.matches(&name) || name.demangled().is_some_and(|it| pattern.matches(&it));
+            pattern.matches(&name) || api.demangler.and_then(|it| name.demangled(it)).is_some_and(|it| pattern.matches(&it));
         is_wanted.then(|| digest(0, name.bytes()))
     }
 

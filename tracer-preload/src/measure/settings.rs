@@ -8,6 +8,7 @@ pub struct Settings {
     counters: &'static str,
     pub trace_folder: Option<&'static str>,
     pub trace_bytes: u32,
+    pub trace_engines: u32,
     pub kernels: Option<&'static str>,
     /// Of each kernel on each GPU.
     pub max_dispatches: u64,
@@ -24,6 +25,7 @@ impl Settings {
             counters: counters.unwrap_or_default(),
             trace_folder,
             trace_bytes: number(c"NPU_TRACE_HSA_THREAD_TRACE_BYTES").unwrap_or(96 << 20) as u32,
+            trace_engines: number(c"NPU_TRACE_HSA_THREAD_TRACE_ENGINES").unwrap_or(u64::MAX) as u32,
             kernels: text(c"NPU_TRACE_HSA_KERNELS"),
             max_dispatches: number(c"NPU_TRACE_HSA_MAX_DISPATCHES").unwrap_or(u64::MAX),
         })

@@ -7,12 +7,14 @@ use core::ffi::CStr;
 use super::CONTEXT;
 use super::api::Memory;
 use super::aqlprofile::Commands;
+use super::folder::Folder;
 use super::gpu::{Gpu, refuse};
-use super::libc::{function, write_file};
+use super::libc::function;
+use super::settings::Settings;
 use super::text::notice;
 use crate::packet::{AFTER_ALL_EARLIER, Packet};
 use crate::runtime::{ERROR, SUCCESS, Status};
-use crate::{report, sys};
+use crate::report;
 
 type Allocate = extern "C" fn(&mut usize, usize, u32, u64) -> Status;
 type Free = extern "C" fn(usize, u64);
@@ -21,6 +23,7 @@ type Each<'a> = &'a mut dyn FnMut(u32, usize, usize);
 type Visit = extern "C" fn(u32, usize, usize, &mut Each) -> Status;
 type Create =
     extern "C" fn(&mut u64, &mut [Packet; 2], Profile, Allocate, Free, Transfer, u64) -> Status;
+type Iterate = extern "C" fn(u64, Visit, &mut Each) -> Status;
 type Mark = extern "C" fn(&mut Packet, &mut u64, Loaded, Allocate, Free, u64) -> Status;
 
 #[repr(C)]
@@ -63,7 +66,7 @@ impl Handle {
 pub struct Tracing {
     handle: Handle,
     start_and_stop: [Packet; 2],
-    iterate: Option<extern "C" fn(u64, Visit, &mut Each) -> Status>,
+    iterate: Option<Iterate>,
     mark: Option<Mark>,
     has_failed: bool,
 }
@@ -74,6 +77,27 @@ unsafe fn find<F>(name: &CStr) -> Option<F> {
     let names = [c"libhsa-amd-aqlprofile64.so", c"libhsa-amd-aqlprofile64.so.1"];
     // SAFETY: passed on to the caller.
     names.into_iter().find_map(|library| unsafe { function(library, name) })
+}
+
+pub struct Functions {
+    create: Create,
+    delete: extern "C" fn(u64),
+    iterate: Iterate,
+    mark: Mark,
+}
+
+impl Functions {
+    pub fn find() -> Option<Self> {
+        // SAFETY: these are their types in aql_profile_v2.h.
+        unsafe {
+            Some(Self {
+                create: find(c"aqlprofile_att_create_packets")?,
+                delete: find(c"aqlprofile_att_delete_packets")?,
+                iterate: find(c"aqlprofile_att_iterate_data")?,
+                mark: find(c"aqlprofile_att_codeobj_marker")?,
+            })
+        }
+    }
 }
 
 extern "C" fn allocate(output: &mut usize, bytes: usize, flags: u32, gpu: u64) -> Status {
@@ -92,7 +116,7 @@ extern "C" fn transfer(to: usize, from: usize, bytes: usize, _gpu: u64) -> Statu
 }
 
 impl Tracing {
-    pub fn prepare(gpu: &mut Gpu, bytes: u32) -> Option<()> {
+    pub fn prepare(gpu: &mut Gpu, settings: &Settings, functions: Option<Functions>) -> Option<()> {
         const COMPUTE_UNIT: u32 = 0;
         const SHADER_ENGINES: u32 = 5;
         const SIMDS: u32 = 8;
@@ -106,20 +130,11 @@ impl Tracing {
                 return refuse!(gpu, "thread trace needs gfx90a, gfx94x, gfx950 or gfx10 to gfx12");
             }
         };
-        // SAFETY: these are their types in aql_profile_v2.h.
-        let (create, delete, iterate, mark): (Option<Create>, _, _, _) = unsafe {
-            (
-                find(c"aqlprofile_att_create_packets"),
-                find(c"aqlprofile_att_delete_packets"),
-                find(c"aqlprofile_att_iterate_data"),
-                find(c"aqlprofile_att_codeobj_marker"),
-            )
-        };
-        let (Some(create), Some(_), Some(_), Some(_)) = (create, delete, iterate, mark) else {
+        let Some(Functions { create, delete, iterate, mark }) = functions else {
             return refuse!(gpu, "this aqlprofile is too old for thread trace; use ROCm 7.0's");
         };
         let list =
-            [[COMPUTE_UNIT, 1], [SHADER_ENGINES, u32::MAX], [SIMDS, simds], [BUFFER_BYTES, bytes]];
+            [[COMPUTE_UNIT, 1], [SHADER_ENGINES, settings.trace_engines], [SIMDS, simds], [BUFFER_BYTES, settings.trace_bytes]];
         let (agent, mut value, mut start_and_stop) = (gpu.agent, 0, [Packet::EMPTY; 2]);
         let profile =
             Profile { agent, parameters: list.as_ptr(), parameter_count: list.len() as u32 };
@@ -133,8 +148,8 @@ impl Tracing {
                 gpu.library.error()
             );
         }
-        let handle = Handle { value, delete };
-        gpu.tracing = Self { handle, start_and_stop, iterate, mark, has_failed: false };
+        let handle = Handle { value, delete: Some(delete) };
+        gpu.tracing = Self { handle, start_and_stop, iterate: Some(iterate), mark: Some(mark), has_failed: false };
         Some(())
     }
 
@@ -151,17 +166,16 @@ impl Tracing {
         Commands { before, read: None, stop }
     }
 
-    pub fn collect(&mut self, folder: &str, device: usize, dispatch: u64) {
+    pub fn collect(&mut self, root: &str, folder: &mut Folder, device: usize, dispatch: u64) {
         const BUFFER_WAS_FULL: Status = 0x1008;
         extern "C" fn visit(engine: u32, address: usize, bytes: usize, each: &mut Each) -> Status {
             each(engine, address, bytes);
             SUCCESS
         }
-        let (pid, mut files, mut total, mut failure) = (sys::getpid(), 0u64, 0u64, None);
+        let (mut files, mut total, mut failure) = (0u64, 0u64, None);
         let mut each: Each = &mut |engine, address, bytes| {
-            let path =
-                format_args!("{folder}/{pid}_{device}_shader_engine_{engine}_{dispatch}.att");
-            match write_file(path, address, bytes) {
+            let file = format_args!("{device}_shader_engine_{engine}_{dispatch}.att");
+            match folder.write(root, file, address, bytes) {
                 Ok(()) => {
                     (files, total) = (files.wrapping_add(1), total.wrapping_add(bytes as u64))
                 }
@@ -173,7 +187,7 @@ impl Tracing {
         let has_failed = failure.is_some() || (status != SUCCESS && !is_full);
         match failure {
             _ if self.has_failed || !has_failed => {}
-            Some(error) => notice!("Thread traces are missing: cannot write to {folder}: {error}"),
+            Some(error) => notice!("Thread traces are missing: cannot write to {root}: {error}"),
             None => notice!("A thread trace is damaged: aqlprofile gave the status {status:#x}"),
         }
         self.has_failed |= has_failed;

@@ -23,6 +23,8 @@ pub struct Lane {
     steps: i64,
     /// Dispatches wait for these alternately, so one can be shut while the other is in use.
     gates: [u64; 2],
+    /// Shut while the results of the running dispatch have not been read.
+    collected: u64,
     next_to_submit: bool,
     next_to_admit: bool,
     oldest: Link,
@@ -37,7 +39,7 @@ impl Lane {
         handler: Handler,
         data: usize,
     ) -> Option<()> {
-        for gate in self.gates.iter_mut().filter(|gate| **gate == 0) {
+        for gate in self.gates.iter_mut().chain([&mut self.collected]).filter(|gate| **gate == 0) {
             *gate = runtime.new_signal(1)?;
         }
         if self.progress == 0 {
@@ -63,7 +65,7 @@ impl Lane {
     }
 
     pub fn destroy(&mut self, runtime: &Runtime) {
-        for signal in self.gates.iter_mut().chain([&mut self.progress]).filter(|it| **it != 0) {
+        for signal in self.gates.iter_mut().chain([&mut self.progress, &mut self.collected]).filter(|it| **it != 0) {
             (runtime.destroy_signal)(core::mem::take(signal));
         }
         (self.is_open, self.is_running, self.oldest) = (false, false, 0);
@@ -86,7 +88,12 @@ impl Lane {
         let [gate, _] = self.gates(self.next_to_submit);
         (self.newest, self.next_to_submit) = (link, !self.next_to_submit);
         batch.push(Packet::barrier(AFTER_ALL_EARLIER, self.progress));
-        batch.push(Packet::waiting_for(gate));
+        batch.push(Packet::barrier(AFTER_ALL_EARLIER, 0).waiting_for(gate));
+    }
+
+    /// Holds the program's own signal back until the results are out, since it may `_exit` on that.
+    pub fn completion(&self, dispatch: &Packet) -> Packet {
+        dispatch.completion().waiting_for(self.collected)
     }
 
     /// Takes in what the device has signalled. `None` once the signals are gone.
@@ -108,6 +115,7 @@ impl Lane {
         let [own, next] = self.gates(self.next_to_admit);
         (self.is_running, self.last_turn, self.next_to_admit) = (true, turn, !self.next_to_admit);
         (runtime.store)(next, 1);
+        (runtime.store)(self.collected, 1);
         (runtime.store)(own, 0);
     }
 
@@ -127,5 +135,6 @@ impl Lane {
             next
         });
         (self.is_running, self.steps) = (false, self.steps.wrapping_sub(2));
+        (runtime.store)(self.collected, 0);
     }
 }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use super::launch::as_invoking_user;
-use super::{Usage, json_text, print, say};
+use super::{Usage, print, print_object, say};
 use crate::catalog::{CATALOG, Kind, Selection};
 use crate::output::table::{cells, table};
 use crate::vendor::counters::formula::MAX_COUNTERS;
@@ -29,12 +29,15 @@ pub struct Measuring {
     /// Count these for each dispatch, by name or as BLOCK:ID. Counted kernels are serialised on each GPU, so kernels that wait on each other can deadlock
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     counters: Vec<String>,
-    /// Write thread traces (ATT) and code objects there. Traced kernels are serialised too, and can deadlock in the same way
+    /// Write thread traces (ATT) and code objects there, in a folder for each process. Traced kernels are serialised too, and can deadlock in the same way
     #[arg(long, value_name = "DIR")]
     thread_trace: Option<PathBuf>,
     /// The trace's buffer on each GPU, from 1M to 2G [default: 96M]
     #[arg(long, value_name = "SIZE", value_parser = buffer_size, requires = "thread_trace", conflicts_with = "counters")]
     thread_trace_buffer: Option<usize>,
+    /// A bit for each shader engine to trace, such as 0x1. Fewer engines have more of the buffer each [default: all]
+    #[arg(long, value_name = "MASK", value_parser = engine_mask, requires = "thread_trace", conflicts_with = "counters")]
+    thread_trace_engines: Option<u32>,
     /// Count or trace only kernels whose name, mangled or not, contains a match of this POSIX extended expression
     #[arg(long, value_name = "REGEX", value_parser = pattern, requires = "measurement")]
     kernel: Option<String>,
@@ -46,6 +49,11 @@ pub struct Measuring {
 fn buffer_size(text: &str) -> Result<usize, String> {
     let bytes = super::options::size(text).filter(|bytes| (1 << 20..=2 << 30).contains(bytes));
     bytes.ok_or_else(|| "give a size from 1M to 2G, such as 256M".to_owned())
+}
+
+fn engine_mask(text: &str) -> Result<u32, String> {
+    let mask = text.strip_prefix("0x").map_or(text.parse(), |it| u32::from_str_radix(it, 16));
+    mask.ok().filter(|&mask| mask != 0).ok_or("give a mask from 0x1 to 0xffffffff".to_owned())
 }
 
 /// The helper matches with the C library, so that is the judge here too.
@@ -90,6 +98,10 @@ impl Measuring {
             ("NPU_TRACE_HSA_COUNTERS", counters.transpose()?),
             ("NPU_TRACE_HSA_THREAD_TRACE", folder),
             ("NPU_TRACE_HSA_THREAD_TRACE_BYTES", self.thread_trace_buffer.map(|it| it.to_string())),
+            (
+                "NPU_TRACE_HSA_THREAD_TRACE_ENGINES",
+                self.thread_trace_engines.map(|it| it.to_string()),
+            ),
             ("NPU_TRACE_HSA_KERNELS", self.kernel.clone()),
             ("NPU_TRACE_HSA_MAX_DISPATCHES", cap.map(|it| it.to_string())),
         ];
@@ -112,28 +124,27 @@ fn definitions() -> (Definitions, Option<PathBuf>) {
 /// The formulas for every chip, since only the helper will know which it has.
 fn plan(names: &[String]) -> Result<String> {
     let (definitions, _) = definitions();
-    let mut seen = BTreeSet::new();
+    let mut seen = BTreeSet::from([String::new()]);
     let names: Vec<_> =
         names.iter().map(|it| it.trim().to_owned()).filter(|it| seen.insert(it.clone())).collect();
+    ensure!(!names.is_empty(), "--counters names none; `npu-trace list --counters` shows them");
+    ensure!(names.len() <= MAX_COUNTERS, "that is over {MAX_COUNTERS} counters; count fewer");
     names.iter().try_for_each(|name| definitions.check(name))?;
     let line = |chip: &str| {
         let all = names.iter().map(String::as_str).chain(definitions.implied_by(&names, chip));
         let formula = |name| definitions.formula(name, chip).unwrap_or_default();
-        let mut counters: Vec<_> = all.map(|name| format!("{name}={}", formula(name))).collect();
-        ensure!(
-            counters.len() <= MAX_COUNTERS,
-            "that is over {MAX_COUNTERS} counters; count fewer"
-        );
+        let mut counters: Vec<_> =
+            all.take(MAX_COUNTERS).map(|name| format!("{name}={}", formula(name))).collect();
         // Those with most events are placed first, and the others then fill the gaps.
         counters.sort_by_key(|counter| std::cmp::Reverse(counter.matches(':').count()));
-        Ok(counters.join(" "))
+        counters.join(" ")
     };
     let mut chips_by_line = BTreeMap::<_, Vec<_>>::new();
     for chip in BTreeSet::from_iter(names.iter().flat_map(|name| definitions.chips_of(name))) {
-        chips_by_line.entry(line(chip)?).or_default().push(chip);
+        chips_by_line.entry(line(chip)).or_default().push(chip);
     }
     let known = chips_by_line.iter().map(|(line, chips)| format!("{} {line}\n", chips.join(",")));
-    let plan = format!("{}{OTHER_CHIPS} {}", known.collect::<String>(), line(OTHER_CHIPS)?);
+    let plan = format!("{}{OTHER_CHIPS} {}", known.collect::<String>(), line(OTHER_CHIPS));
     ensure!(
         plan.len() <= MAX_PLAN_BYTES,
         "the formulas of these counters are too long; count fewer"
@@ -148,20 +159,11 @@ fn prepare_folder(folder: &Path) -> Result<String> {
     let name = name.context("the folder's path is too long or not UTF-8; choose another")?;
     let prepared = as_invoking_user(|| {
         fs::create_dir_all(&folder)?;
-        let is_trace = |path: PathBuf| path.extension().is_some_and(|it| it == "att");
-        let is_code = |name: &str| name.contains("_code_object_id_");
-        let mut entries = fs::read_dir(&folder)?.flatten();
-        if entries.any(|it| is_trace(it.path()) || is_code(&it.file_name().to_string_lossy())) {
-            return Err(io::Error::from_raw_os_error(libc::ENOTEMPTY));
-        }
         let trial = folder.join(format!(".npu-trace-{}", std::process::id()));
         fs::File::create_new(&trial).and_then(|_| fs::remove_file(&trial))
     });
-    prepared.map_err(|error| match error.kind() {
-        io::ErrorKind::DirectoryNotEmpty => anyhow!(
-            "{name} holds an earlier thread trace, which a viewer would mix with this one; choose another folder"
-        ),
-        _ => anyhow!("cannot write thread traces to {name}: {error}; choose another folder"),
+    prepared.map_err(|error| {
+        anyhow!("cannot write thread traces to {name}: {error}; choose another folder")
     })?;
     Ok(name.to_owned())
 }
@@ -176,7 +178,7 @@ pub fn list(as_json: bool) -> Result<ExitCode> {
             json!({ "name": name, "chips": chips, "built_in": it.is_built_in, "description": it.description })
         });
         let file = file.as_deref().map(Path::to_string_lossy);
-        return print(&json_text(&json!({ "counters": Vec::from_iter(rows), "file": file }))?);
+        return print_object(json!({ "counters": Vec::from_iter(rows), "file": file }));
     }
     let rows = usable.map(|(name, it, chips)| cells![name, it.description, chips.join(",")]);
     let rows: Vec<_> =

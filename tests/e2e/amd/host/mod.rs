@@ -2,6 +2,7 @@
 
 mod counters;
 mod csv;
+mod hazards;
 mod helper;
 mod hip;
 mod hsa;

@@ -18,7 +18,7 @@ fn content(line: &Value, has_header: bool) -> Vec<u8> {
     header.into_iter().flatten().chain(body).collect()
 }
 
-/// The folder holds exactly these traces, and the workload's two code objects.
+/// The process's folder holds exactly these traces, and the workload's two code objects.
 #[track_caller]
 fn assert_files(folder: &Path, measured: &Measured, chip: &str, engines: usize) {
     let (pid, mut wanted) = (&measured.kernels[0]["pid"], BTreeMap::new());
@@ -42,7 +42,8 @@ fn assert_files(folder: &Path, measured: &Measured, chip: &str, engines: usize) 
             json!({"dispatch": dispatch, "files": engines, "bytes": bytes, "buffer_full": is_full});
         assert_eq!(record["thread_trace"], told);
     }
-    assert_eq!(fs::read_dir(folder).unwrap().count(), wanted.len());
+    let folder = folder.join(pid.to_string());
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), wanted.len());
     for (name, content) in wanted {
         assert!(fs::read(folder.join(&name)).unwrap() == content, "{name}");
     }
@@ -78,6 +79,20 @@ fn the_filter_and_the_cap_choose_what_is_traced_before_a_shutdown() {
         assert_eq!(measured.places("thread_trace"), Vec::from_iter((1..=9).map(|x| (2, x))));
         assert_files(folder.path(), &measured, "gfx90a", 8);
         assert!(!has_note(&measured.trace.summary, "filled up"));
+    }
+}
+
+#[test]
+fn a_mask_chooses_engines_and_runs_may_share_a_folder() {
+    let folder = tempdir().unwrap();
+    for (mask, engines) in [("0x5", 2), ("1", 1)] {
+        let options =
+            ["--thread-trace", folder.path().to_str().unwrap(), "--thread-trace-engines", mask];
+        let measured = measure(
+            &three_kernels(NEW, "gfx90a"),
+            &[&options[..], &["--thread-trace-buffer=1M"]].concat(),
+        );
+        assert_files(folder.path(), &measured, "gfx90a", engines);
     }
 }
 

@@ -90,7 +90,8 @@ fn wrong_options_are_refused_before_the_command_starts() {
         ("--hsa-helper --counters SQ:4 --slower-than 1ms", 2, "cannot be used with"),
         ("--hsa-helper --counters SQ:4 --thread-trace new", 2, "cannot be used with"),
         ("--hsa-helper --thread-trace new --thread-trace-buffer 4K", 2, "from 1M to 2G"),
-        ("--hsa-helper --thread-trace .", 1, "holds an earlier thread trace"),
+        ("--hsa-helper --thread-trace new --thread-trace-engines 0x0", 2, "give a mask"),
+        ("--hsa-helper --counters ,", 2, "names none"),
         ("--hsa-helper --thread-trace 1_0_shader_engine_0_1.att", 1, "choose another folder"),
     ];
     for (options, code, message) in cases {
