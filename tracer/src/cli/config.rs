@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches};
 use toml::de::{DeTable, DeValue};
@@ -14,13 +14,16 @@ use toml::de::{DeTable, DeValue};
 use super::Usage;
 use super::options::{self, Choice, Cli, Targets, duration};
 
+/// One of these flags overrides all three keys, so that a flag never widens what is traced.
+const SCOPE: [&str; 3] = ["pids", "cgroup", "all"];
+
 #[derive(Args)]
 pub struct Daemon {
     /// A TOML file whose keys are these flags' names. Flags override it, and SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where to serve /metrics and /healthz
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464")]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = address)]
     pub listen: SocketAddr,
     #[command(flatten)]
     pub targets: Targets,
@@ -82,15 +85,26 @@ impl Daemon {
     }
 }
 
+fn address(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map_err(|_| "give IP:PORT, such as 127.0.0.1:9464 or [::]:9464".to_owned())
+}
+
 fn endpoint(text: &str) -> Result<String, String> {
-    let rest =
-        text.strip_prefix("http://").filter(|it| it.starts_with(|c: char| c.is_alphanumeric()));
-    match rest.filter(|rest| rest.chars().all(|c| c.is_ascii_graphic())) {
-        Some(_) => Ok(text.to_owned()),
-        None => {
-            Err("give a URL such as http://localhost:4318; for TLS, go through a local collector"
-                .into())
+    let refusal = |remedy| Err(format!("give a URL such as http://localhost:4318{remedy}"));
+    let Some(rest) = text.strip_prefix("http://") else {
+        return refusal("; for TLS, go through a local collector");
+    };
+    let authority = rest.split('/').next().unwrap_or_default();
+    let (host, port) = authority.split_once(':').unwrap_or((authority, "80"));
+    match host.chars().next() {
+        Some('[') => refusal(", with a name for an IPv6 address"),
+        Some(first) if first.is_alphanumeric() && rest.chars().all(|c| c.is_ascii_graphic()) => {
+            match port.parse::<std::num::NonZeroU16>() {
+                Ok(_) => Ok(text.to_owned()),
+                Err(_) => refusal(", with a port from 1 to 65535"),
+            }
         }
+        _ => refusal(""),
     }
 }
 
@@ -102,7 +116,8 @@ fn folder_size(text: &str) -> Result<u64, String> {
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<ArgMatches> {
     let matches = Cli::command().try_get_matches_from(arguments).map_err(|error| {
         let text = error.to_string();
-        anyhow!("{}", text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        let first = Vec::from_iter(text.lines().take_while(|it| !it.is_empty()).map(str::trim));
+        anyhow!("{}", first.join(" ").trim_start_matches("error: "))
     })?;
     matches.subcommand().map(|(_, own)| own.clone()).ok_or_else(|| anyhow!("no command is given"))
 }
@@ -145,6 +160,10 @@ fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsStr
     let (command, long) =
         (Daemon::augment_args(clap::Command::new("daemon")), key.replace('_', "-"));
     let known = || command.get_arguments().filter(|it| it.get_id() != "config");
+    ensure!(
+        !matches!(value, DeValue::Table(_)),
+        "the file has no sections; remove `[{key}]`, and write its keys at the top"
+    );
     let Some(argument) = known().find(|it| it.get_long() == Some(&long)) else {
         let names = known().filter_map(|it| it.get_long());
         let nearest = names.min_by_key(|name| strsim::levenshtein(name, &long)).unwrap_or_default();
@@ -154,6 +173,11 @@ fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsStr
         DeValue::Array(values) => Vec::from_iter(values.iter().map(|it| it.get_ref())),
         single => vec![single],
     };
+    let is_scope = SCOPE.contains(&argument.get_id().as_str());
+    ensure!(
+        !(is_scope && values.is_empty()),
+        "`{key}` is empty; name something, or remove the key to trace the whole host"
+    );
     let mut flags = Vec::new();
     for value in values {
         flags.push(OsString::from(match (value, argument.get_action().takes_values()) {
@@ -170,6 +194,8 @@ fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsStr
     }
     let alone = parse(["npu-trace".into(), "daemon".into()].into_iter().chain(flags.clone()))?;
     Daemon::from_arg_matches(&alone)?.choice.policy()?;
-    let is_given = given.value_source(argument.get_id().as_str()) == Some(ValueSource::CommandLine);
+    let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
+    let is_given =
+        is_given(argument.get_id().as_str()) || (is_scope && SCOPE.into_iter().any(is_given));
     Ok(if is_given { Vec::new() } else { flags })
 }

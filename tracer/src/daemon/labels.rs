@@ -15,7 +15,7 @@ pub fn of_process(info: &ProcessInfo, container_logs: &Path) -> Labels {
     let short_id = info.container.as_ref().map(|id| id.chars().take(SHORT_ID).collect());
     let values = [
         ("container", container.or(short_id)),
-        ("device", info.physical_device.or(info.inferred_device).map(|it| it.to_string())),
+        ("device", info.physical_device.map(|it| it.to_string())),
         ("namespace", namespace),
         ("pod", pod),
         ("pod_uid", info.pod.clone()),

@@ -40,6 +40,10 @@ impl Pusher {
         let base = endpoint.trim_end_matches('/').trim_end_matches("/v1/metrics");
         let push = (format!("{base}/v1/metrics"), gzip(&request(host, registry).0));
         let mut pushes = self.0.pushes.lock().unwrap();
+        // The endpoint has changed, most likely because the old one is dead.
+        if pushes.front().is_some_and(|oldest| oldest.0 != push.0) {
+            self.0.dropped.fetch_add(pushes.drain(..).count() as u64, Ordering::Relaxed);
+        }
         if pushes.len() == MAX_QUEUED {
             pushes.pop_front();
             self.0.dropped.fetch_add(1, Ordering::Relaxed);
@@ -77,7 +81,8 @@ impl Queue {
             }
             // The statuses that the protocol says to try again after.
             if matches!(status, Err(_) | Ok(429 | 502..=504)) {
-                std::thread::sleep(pause);
+                let is_same = |it: &mut VecDeque<Push>| it.front().is_some_and(|it| it.0 == push.0);
+                drop(self.changed.wait_timeout_while(self.pushes.lock().unwrap(), pause, is_same));
                 pause = (pause * 2).min(LONGEST_PAUSE);
                 continue;
             }

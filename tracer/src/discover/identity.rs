@@ -18,6 +18,7 @@ const MAX_COMMAND_CHARS: usize = 512;
 pub struct Identity {
     pub container_pid: Option<u32>,
     pub container: Option<String>,
+    #[serde(rename = "pod_uid")]
     pub pod: Option<String>,
     pub slurm_job: Option<String>,
     pub rank: Option<u32>,
@@ -101,7 +102,7 @@ fn device(
             Some(&physical) => (local_rank, physical),
             None => (None, None),
         },
-        (_, None) => (local_rank, None),
+        (_, None) => (local_rank, local_rank.filter(|_| task.namespace_pids().len() == 1)),
     }
 }
 
@@ -119,9 +120,10 @@ fn container(cgroups: &str) -> Option<String> {
     runs.rfind(|run| run.len() == 64).map(str::to_owned)
 }
 
-/// The pod's UID. The systemd driver writes it with underscores.
+/// The pod's UID. The systemd driver writes it with underscores. Seen from another pod's cgroup
+/// namespace, the path may start right before it.
 fn pod(cgroups: &str) -> Option<String> {
     let is_uid = |uid: &&str| uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == '_');
-    let mut after = cgroups.split_once("kubepods")?.1.split("pod").skip(1);
+    let mut after = cgroups.split("pod").skip(1);
     after.find_map(|rest| rest.get(..36).filter(is_uid)).map(|uid| uid.replace('_', "-"))
 }

@@ -15,7 +15,12 @@ fn a_mistake_is_named_with_its_line() {
         ("kernel-names = 'yes'", "true or false"),
         ("skip = ['aclrtMemcpy', 'nothing']", "no API matches `nothing`"),
         ("otlp-endpoint = 'localhost'", "give a URL"),
-        ("[budget]", "wrong type"),
+        ("otlp-endpoint = 'http://localhost:99999'", "a port from 1 to 65535"),
+        ("listen = 'localhost:9464'", "give IP:PORT"),
+        ("returns = 'x'", "auto, safe"),
+        ("pid = []", "`pid` is empty"),
+        ("budget = [[1]]", "wrong type"),
+        ("[daemon]", "no sections"),
         ("budget = ", "TOML"),
     ] {
         fs::write(&file, format!("# settings\nlinger = '1s'\n{line}\n")).unwrap();
@@ -31,6 +36,17 @@ fn a_mistake_is_named_with_its_line() {
         assert_eq!(status.code(), Some(2), "{line}: {stderr}");
         assert!(stderr.contains("daemon.toml, line 3: ") && stderr.contains(expected), "{stderr}");
     }
+}
+
+#[test]
+fn a_pid_on_the_command_line_replaces_the_files_scope() {
+    let (folder, target) = (tempdir().unwrap(), Child::ready(&mut rank("gate")));
+    let file = folder.path().join("daemon.toml");
+    // The daemon would refuse to start, if it looked for this one.
+    fs::write(&file, format!("cgroup = '{}/absent'", folder.path().display())).unwrap();
+    let daemon = Daemon::on(&[&target], &["--config", file.to_str().unwrap()]);
+    daemon.wait_for("process_info", &[], 1.0);
+    daemon.stop();
 }
 
 #[test]

@@ -61,3 +61,20 @@ fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
     let (status, _, log) = daemon.child.finish();
     assert!(status.success() && !log.contains(&format!("pid{}-killed", bystander.pid())), "{log}");
 }
+
+#[test]
+fn a_folder_is_tried_at_the_start_and_made_again_if_it_goes() {
+    let (root, mut target) = (tempdir().unwrap(), Child::ready(&mut rank("gate oom gate")));
+    let mut refused = npu_trace();
+    refused.args(["daemon", "--listen=127.0.0.1:0", "-p", &target.pid().to_string()]);
+    // It exists, and not even root can make a file in it.
+    let (status, _, error) = Child::spawn(refused.arg("--incident-dir=/proc/self")).finish();
+    assert!(status.code() == Some(1) && error.contains("cannot write to /proc/self"), "{error}");
+
+    let folder = root.path().join("incidents");
+    let mut daemon = Daemon::on(&[&target], &[&format!("--incident-dir={}", folder.display())]);
+    fs::remove_dir(&folder).unwrap();
+    target.go();
+    assert!(recorded(&mut daemon, target.pid(), "allocation").exists());
+    daemon.stop();
+}

@@ -96,3 +96,26 @@ fn a_push_is_tried_again_while_the_collector_is_busy() {
     assert_eq!(answer(&collector, 200), first);
     drop(daemon);
 }
+
+#[test]
+fn a_new_endpoint_does_not_wait_behind_the_pushes_to_the_old_one() {
+    let (folder, target) = (tempdir().unwrap(), Child::ready(&mut rank("gate")));
+    let file = folder.path().join("daemon.toml");
+    let [old, new] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let choose = |collector: &TcpListener| {
+        let address = collector.local_addr().unwrap();
+        fs::write(&file, format!("otlp-endpoint = 'http://{address}'")).unwrap();
+    };
+    choose(&old);
+    let mut daemon =
+        Daemon::on(&[&target], &["--otlp-interval=2s", "--config", file.to_str().unwrap()]);
+    answer(&old, 503);
+    drop(old);
+    choose(&new);
+    daemon.child.signal(libc::SIGHUP);
+    daemon.child.stderr_line(|line| line.contains("read again"));
+    answer(&new, 200);
+    wait_until("the old pushes are counted", || {
+        daemon.sum("otlp_dropped_pushes_total", &[]) > Some(0.0)
+    });
+}

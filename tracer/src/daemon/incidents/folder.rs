@@ -24,19 +24,23 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path, max_bytes: u64) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
-            anyhow!("cannot make {}: {error}; choose another --incident-dir", path.display())
+        let trial = path.join(format!(".trial-{}", std::process::id()));
+        let tried =
+            make(path).and_then(|()| write(&trial, &[])).and_then(|()| fs::remove_file(trial));
+        tried.map_err(|error| {
+            anyhow!("cannot write to {}: {error}; {}", path.display(), remedy(&error))
         })?;
         let (queue, recordings) = sync_channel::<(PathBuf, Vec<u8>)>(MAX_QUEUED);
         let folder = path.to_owned();
         let thread = std::thread::spawn(move || {
             for (file, bytes) in recordings {
                 let name = file.display();
-                match make_room(&folder, bytes.len() as u64, max_bytes)
+                match make(&folder)
+                    .and_then(|()| make_room(&folder, bytes.len() as u64, max_bytes))
                     .and_then(|()| write(&file, &bytes))
                 {
                     Ok(()) => log::warn!("incident recorded in {name}"),
-                    Err(error) => log::warn!("cannot write {name}: {error}; make room for it"),
+                    Err(error) => log::warn!("cannot write {name}: {error}; {}", remedy(&error)),
                 }
             }
         });
@@ -59,6 +63,22 @@ impl Drop for Folder {
     fn drop(&mut self) {
         self.queue = None;
         self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn make(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::ReadOnlyFilesystem => {
+            "choose another --incident-dir, or under systemd add it to ReadWritePaths"
+        }
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::Other => {
+            "make room for it"
+        }
+        _ => "choose another --incident-dir",
     }
 }
 

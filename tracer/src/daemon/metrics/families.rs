@@ -38,7 +38,7 @@ families! {
     Budget: Sum "budget_ratio" "The limit on the overhead ratio."
     LostEvents: Counter "lost_events_total" "Events that found the ring full."
     Gaps: Counter "gaps_total" "Blind intervals, refused sites and entries that found no room."
-    Incidents: Counter "incidents_total" "Incidents for which a recording was made."
+    Incidents: Counter "incidents_total" "Incidents that called for a recording."
     DroppedPushes: Counter "otlp_dropped_pushes_total" "Pushes that never reached the collector."
     UsedSeries: Sum "used_series" "Series that count against the cap."
 }

@@ -83,7 +83,7 @@ impl Watched {
             facts.push(Fact::Totals(crate::event::Totals { slot, ..counted.totals.clone() }));
             if counted.was_sampled {
                 let calls = vec![SampledCalls { slot, seen: 0, missed: counted.missed }];
-                facts.push(Fact::Window(Window { process, end_ns: 0, calls }));
+                facts.push(Fact::Window(Window { process, end_ns: 0, calls, is_saturated: false }));
             }
         }
         let is_open = |hit: &Hit| {
