@@ -249,6 +249,7 @@ pub struct Octave {
 }
 
 /// The histogram bucket of a latency. Each is at most 1/32 as wide as its lower bound.
+/// Recordings hold these numbers, so they must keep their meaning.
 #[inline(always)]
 pub const fn bucket_of(ns: u64) -> u32 {
     let shift = (ns | 32).ilog2() - 5;

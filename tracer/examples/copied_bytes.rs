@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         read_recording(&source, add)?.iter().for_each(|gap| eprintln!("{gap}"));
     }
     for (direction, bytes) in totals {
-        println!("{direction:?} {bytes}");
+        println!("{direction} {bytes}");
     }
     Ok(())
 }

@@ -228,6 +228,8 @@ pub struct Window {
     pub process: ProcessId,
     pub end_ns: u64,
     pub calls: Vec<SampledCalls>,
+    /// The probes took nearly all of the callers' time, so more may have been missed than it says.
+    pub is_saturated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

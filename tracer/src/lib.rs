@@ -45,7 +45,7 @@ mod top;
 mod vendor;
 
 pub use record::{
-    Activity, Call, Collective, Copy, Direction, Dispatch, Execution, Handle, Kernel, Marker,
+    Activity, Call, Collective, Direction, Dispatch, Execution, Handle, Kernel, Marker, Memcpy,
     Memory, MemoryKind, Memset, ProfilerRecord, Record, Value,
 };
 pub use stacks::{Frame, Stacks};

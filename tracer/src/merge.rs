@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::event::Meta;
-use crate::summary::{Origin, RecordingRow, Summary};
+use crate::summary::{RecordingRow, Summary};
 
 /// Two recordings of one boot agree on when it was, up to the time between two readings of a clock.
 const SAME_BOOT_NS: i128 = 100_000_000;
@@ -79,15 +79,12 @@ pub fn summaries(mut parts: Vec<Summary>) -> Summary {
     let mut merged = Summary { schema: parts[0].schema, ..Default::default() };
     merged.coverage.complete = true;
     for (recording, mut part) in parts.into_iter().enumerate() {
-        let (meta, duration_ns) = (&part.meta.trace, part.meta.duration_ns);
-        let origin = Origin { recording, host: meta.host.as_str().into() };
-        let (shift_ns, start_utc) = (clock.shift_ns(meta), meta.start_utc.clone());
-        let start_ns = meta.start_ns.saturating_add_signed(shift_ns);
-        let end = start_ns.saturating_add(duration_ns).saturating_sub(clock.start_ns());
+        let row = RecordingRow::of(&part, recording, clock.shift_ns(&part.meta.trace));
+        let end = row.start_ns.saturating_add(row.duration_ns).saturating_sub(clock.start_ns());
         merged.meta.duration_ns = merged.meta.duration_ns.max(end);
-        shift(&mut part, shift_ns);
-        merged.append(part, &origin);
-        merged.recordings.push(RecordingRow { origin, start_utc, start_ns, duration_ns, shift_ns });
+        shift(&mut part, row.shift_ns);
+        merged.append(part, &row.origin);
+        merged.recordings.push(row);
     }
     merged.coverage.notes.splice(..0, clock.assumption());
     merged.meta.trace = clock.first.unwrap_or_default();

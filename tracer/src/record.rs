@@ -34,7 +34,7 @@ pub enum Activity {
     /// An allocation or a free.
     Memory(Memory),
     /// A copy.
-    Copy(Copy),
+    Copy(Memcpy),
     /// A fill.
     Memset(Memset),
     /// One execution of a kernel or operator.
@@ -86,7 +86,7 @@ payloads! {
         profiler_correlation_id: Option<u64>, join: Option<&'static str>,
     }
     /// A copy that was not captured into a graph.
-    Copy {
+    Memcpy {
         bytes: Option<u64>, direction: Direction, #[serde(rename = "async")] asynchronous: bool,
         #[serde(flatten)] execution: Execution,
     }
@@ -163,7 +163,7 @@ impl Activity {
 
     pub(crate) fn execution(&self) -> Option<&Execution> {
         match self {
-            Self::Copy(Copy { execution, .. })
+            Self::Copy(Memcpy { execution, .. })
             | Self::Memset(Memset { execution, .. })
             | Self::Kernel(Kernel { execution, .. })
             | Self::Collective(Collective { execution, .. }) => Some(execution),
@@ -173,7 +173,7 @@ impl Activity {
 
     pub(crate) fn execution_mut(&mut self) -> Option<&mut Execution> {
         match self {
-            Self::Copy(Copy { execution, .. })
+            Self::Copy(Memcpy { execution, .. })
             | Self::Memset(Memset { execution, .. })
             | Self::Kernel(Kernel { execution, .. })
             | Self::Collective(Collective { execution, .. }) => Some(execution),
@@ -273,6 +273,12 @@ macro_rules! vocabulary {
 
             pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text),* }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.pad(self.name())
             }
         }
     };

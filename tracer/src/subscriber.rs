@@ -40,7 +40,7 @@ pub enum Site {
     Exit,
 }
 
-type Callback = Box<dyn FnMut(Site, &Record, &Call)>;
+type Callback = Box<dyn FnMut(Site, &Record, &Call) + Send>;
 
 #[derive(Default)]
 struct Delivery {
@@ -116,7 +116,7 @@ impl Subscriber {
     }
 
     /// Sets the callback for both ends of every enabled call. The [`Call`] is the record's own.
-    pub fn on_call(&mut self, callback: impl FnMut(Site, &Record, &Call) + 'static) {
+    pub fn on_call(&mut self, callback: impl FnMut(Site, &Record, &Call) + Send + 'static) {
         self.analysis.sink.callback = Some(Box::new(callback));
     }
 
@@ -155,9 +155,9 @@ impl Subscriber {
         Ok(())
     }
 
-    /// Takes the records that have been delivered, oldest first.
+    /// Takes the records that have been delivered, oldest first. Those not taken stay.
     pub fn records(&mut self) -> impl Iterator<Item = Record> + '_ {
-        self.analysis.sink.queue.drain(..)
+        std::iter::from_fn(|| self.analysis.sink.queue.pop_front())
     }
 
     /// Events and records lost to a full buffer, as of the last flush or the last second.

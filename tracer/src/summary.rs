@@ -38,6 +38,25 @@ pub struct RecordingRow {
     pub start_ns: u64,
     pub duration_ns: u64,
     pub shift_ns: i64,
+    pub slower_than_ns: Option<u64>,
+    pub complete: bool,
+    pub lost_events: u64,
+}
+
+impl RecordingRow {
+    pub fn of(summary: &Summary, recording: usize, shift_ns: i64) -> Self {
+        let Summary { meta: SummaryMeta { trace, duration_ns, .. }, coverage, .. } = summary;
+        Self {
+            origin: Origin { recording, host: trace.host.as_str().into() },
+            start_utc: trace.start_utc.clone(),
+            start_ns: trace.start_ns.saturating_add_signed(shift_ns),
+            duration_ns: *duration_ns,
+            shift_ns,
+            slower_than_ns: trace.slower_than_ns,
+            complete: coverage.complete,
+            lost_events: coverage.lost_events,
+        }
+    }
 }
 
 #[derive(Serialize, Default)]
@@ -128,7 +147,9 @@ impl Summary {
             sampled_apis
         );
         ours.complete &= theirs.complete;
-        ours.notes.extend(theirs.notes.iter().map(|note| format!("{}: {note}", origin.host)));
+        let Origin { recording, host } = origin;
+        ours.notes
+            .extend(theirs.notes.iter().map(|it| format!("{host}, recording {recording}: {it}")));
     }
 }
 
@@ -177,6 +198,8 @@ pub struct ApiRow {
 #[derive(Serialize, Clone, Copy, Default)]
 pub struct Sampled {
     pub estimated_calls: u64,
+    /// The probes took nearly all of the callers' time, which hides how fast they are without.
+    pub may_be_far_more: bool,
     /// Calls that were open when their window closed.
     pub cut_calls: u64,
     /// One of those lasted at least this long.

@@ -1,9 +1,8 @@
 //! The public interface and its examples, against a real process.
 
-use std::cell::RefCell;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use npu_trace::{Activity, Site, Subscriber, Value, read_recording, timestamp_ns};
@@ -40,12 +39,12 @@ fn an_api_gives_callbacks_only_while_it_is_switched_on() {
     let mut target = Child::ready(&mut rounds());
     let pid = target.pid();
     let mut subscriber = Subscriber::subscribe(pid).unwrap();
-    let seen = Rc::new(RefCell::new(Vec::new()));
+    let seen = Arc::new(Mutex::new(Vec::new()));
     let sink = seen.clone();
     subscriber.on_call(move |site, record, call| {
         let Value::Unsigned(round) = call.args[1].1 else { panic!("{call:?}") };
         assert_eq!(call.end_ns.is_some(), site == Site::Exit);
-        sink.borrow_mut().push((
+        sink.lock().unwrap().push((
             call.name.to_string(),
             round,
             site,
@@ -69,7 +68,7 @@ fn an_api_gives_callbacks_only_while_it_is_switched_on() {
     subscriber.flush().unwrap();
     assert_eq!(subscriber.dropped(), 0);
 
-    let seen = seen.borrow();
+    let seen = seen.lock().unwrap();
     let rounds_of = |name| {
         let entries = seen.iter().filter(|call| call.0 == name && call.2 == Site::Enter);
         entries.map(|call| call.1).collect::<Vec<_>>()
@@ -113,7 +112,8 @@ fn records_come_for_the_enabled_kinds_on_the_trace_clock() {
     assert!(target.finish().0.success());
     let mut kinds = Vec::new();
     while subscriber.poll(Duration::from_millis(10)).unwrap() {
-        kinds.extend(subscriber.records().map(|record| record.activity.kind()));
+        // What is not taken stays for the next round.
+        kinds.extend(subscriber.records().next().map(|record| record.activity.kind()));
     }
     assert_eq!(kinds, ["call"; 2 * (2 + 3 + 4 + 5) + 4]);
 }
@@ -137,10 +137,10 @@ fn the_examples_run_with_either_way_to_attach() {
         assert!(target.finish().0.success());
         let [callbacks, copied] = subscribers.map(|mut it| it.finish().1);
         assert_eq!(callbacks.matches("aclrtMemcpy = 0").count(), 5, "{callbacks}");
-        assert_eq!(copied, "HostToDevice 15\n");
+        assert_eq!(copied, "host_to_device 15\n");
     }
     let recording = trace(&mut rounds(), &[]);
-    assert_eq!(text(example("copied_bytes").arg(&recording.recording)), "HostToDevice 15\n");
+    assert_eq!(text(example("copied_bytes").arg(&recording.recording)), "host_to_device 15\n");
     let error = read_recording("/dev/null", drop).unwrap_err().to_string();
     assert!(error.contains("not a recording"), "{error}");
 }

@@ -38,7 +38,7 @@ fn a_mistake_is_explained_and_costs_no_earlier_export() {
             let error = to(&earlier, options, status);
             assert!(error.contains(cause), "{format} {options:?}: {error}");
         }
-        assert!(to(&sample, &[], 2).contains("the recording itself"));
+        assert!(to(&sample, &[], 2).contains("is a recording"));
     }
     let mut homeless = exporting(&[&sample], "sqlite");
     homeless.env("TMPDIR", folder.path().join("absent")).arg("-o").arg(&earlier);
@@ -79,8 +79,9 @@ fn only_a_long_export_shows_its_progress() {
     assert_eq!(stderr_of(&mut exporting(&[&sample], "folded"), 0), "");
 
     let copies = (4 << 20) / sample.metadata().unwrap().len() as usize + 1;
-    let mut long = exporting(&vec!["sample.npt".as_ref(); copies], "folded");
-    let stderr = stderr_of(long.current_dir(&folder), 0);
+    let names = Vec::from_iter((0..copies).map(|copy| copy.to_string()));
+    names.iter().for_each(|name| _ = fs::copy(&sample, folder.path().join(name)).unwrap());
+    let stderr = stderr_of(exporting(&[], "folded").args(names).current_dir(&folder), 0);
     let percent =
         |line: &str| line.strip_prefix("npu-trace: read ")?.split_once('%')?.0.parse().ok();
     let shown: Vec<u32> = stderr.lines().map(|line| percent(line).unwrap()).collect();

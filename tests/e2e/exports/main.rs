@@ -4,5 +4,6 @@ mod commands;
 mod folded;
 mod full;
 mod host;
+mod outputs;
 mod support;
 mod windows;

@@ -102,6 +102,6 @@ pub fn json_file(path: &Path) -> Value {
 
 pub fn sample_in(folder: &TempDir) -> PathBuf {
     let path = folder.path().join("sample.npt");
-    std::fs::write(&path, include_bytes!("../../recordings/v1.npt")).unwrap();
+    std::fs::write(&path, include_bytes!("../../recordings/v1/acl.npt")).unwrap();
     path
 }

@@ -1,4 +1,4 @@
-//! Sampling as such. How well it keeps the budget and estimates is for `cargo xtask bench --fleet`.
+//! Sampling as such. How well it keeps the budget and estimates is for `cargo xtask bench budget`.
 
 use npu_trace_tests::*;
 
@@ -41,6 +41,15 @@ fn hot_then_cool(without: &str) {
     assert!(number(&summary["processes"][0]["added_ns"]) > 0);
     assert_eq!(report(&trace.recording)["apis"], summary["apis"]);
     assert!(text(npu_trace().arg("report").arg(&trace.recording)).contains("aclrtMemcpy sampled"));
+    let diff = || {
+        let mut diff = npu_trace();
+        diff.arg("diff").args([&trace.recording; 2]);
+        diff
+    };
+    let compared: Value = text(diff().arg("--json")).parse().unwrap();
+    let estimate = number(&copies["sampled"]["estimated_calls"]) as f64;
+    row(&compared, "apis", json!({"calls": [estimate, estimate], "estimated": [true, true]}));
+    assert!(text(&mut diff()).contains("aclrtMemcpy sampled"));
 
     let records = trace.records();
     let names = of_type(&records, "call").into_iter().rev().map(|call| &call["name"]);

@@ -78,17 +78,17 @@ fn ps_says_who_uses_which_device() {
     let listed: Value = serde_json::from_str(&listed).unwrap();
     assert_eq!(reported_pids(&listed), sorted([pod_pid, scoped.pid(), job.pid()]));
     for expected in [
-        json!({"pid": pod_pid, "container_pid": 1, "pod": POD, "container": container,
+        json!({"pid": pod_pid, "container_pid": 1, "pod_uid": POD, "container": container,
                "slurm_job": null, "rank": 11, "device": 1, "physical_device": 6}),
-        json!({"pid": scoped.pid(), "container_pid": null, "pod": POD, "container": container,
+        json!({"pid": scoped.pid(), "container_pid": null, "pod_uid": POD, "container": container,
                "rank": 2, "device": 0, "physical_device": 5}),
-        json!({"pid": job.pid(), "pod": null, "container": null, "slurm_job": "4242", "rank": 19,
+        json!({"pid": job.pid(), "pod_uid": null, "container": null, "slurm_job": "4242", "rank": 19,
                "device": 3}),
     ] {
         assert!(table.contains(&expected["pid"].to_string()), "{table}");
         let process = row(&listed, "processes", expected);
         assert!(process["command"].as_str().unwrap().contains("actor"), "{process}");
-        assert_eq!(process["vendor"].as_str().unwrap().to_lowercase(), "ascend");
+        assert_eq!(process["vendors"][0].as_str().unwrap().to_lowercase(), "ascend");
     }
     for workload in [&mut pod, &mut scoped, &mut job, &mut idle] {
         finish(workload);

@@ -83,3 +83,16 @@ fn a_page_never_replaces_a_recording_and_a_failure_keeps_the_old_page() {
     assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), report(&trace.recording));
     assert!(fs::read_to_string(folder.join("old.html")).unwrap().starts_with("<!doctype html>"));
 }
+
+#[test]
+fn a_page_of_chosen_apis_still_tells_of_the_others_errors() {
+    let recording = trace(&mut rank("gate copy=5 oom"), &[]);
+    let page = recording.recording.with_extension("html");
+    text(
+        npu_trace()
+            .args(["report", "--api=aclrtMemcpy", "--html"])
+            .args([&page, &recording.recording]),
+    );
+    let page = fs::read_to_string(page).unwrap();
+    assert!(page.contains("aclrtMalloc failed 1 time") && page.contains("1 of 2 APIs"));
+}

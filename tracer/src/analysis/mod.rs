@@ -288,7 +288,8 @@ impl<S: Sink> Consumer for Analysis<S> {
                     for calls in &window.calls {
                         let slot = self.slots.get(calls.slot);
                         if let Some(slot) = slot.filter(|slot| slot.process == window.process) {
-                            process.sampling.add(&process.apis[slot.tally].api, calls.missed);
+                            let api = &process.apis[slot.tally].api;
+                            process.sampling.add(api, calls.missed, window.is_saturated);
                         }
                     }
                     process.close_window(window, &mut self.shared, &mut self.sink);

@@ -10,13 +10,18 @@ use crate::summary::{ApiRow, Sampled};
 #[derive(Default)]
 pub struct Sampling {
     apis: BTreeMap<Arc<str>, (Kind, Sampled)>,
+    /// For each API, the part of its estimate that comes from saturated windows.
+    doubtful_calls: BTreeMap<Arc<str>, u64>,
     pub added_ns: Option<u64>,
 }
 
 impl Sampling {
-    pub fn add(&mut self, api: &Api, missed: u64) {
+    pub fn add(&mut self, api: &Api, missed: u64, is_saturated: bool) {
         let (_, row) = self.apis.entry(api.name.clone()).or_insert((api.kind, Sampled::default()));
         row.estimated_calls = row.estimated_calls.saturating_add(missed);
+        let doubtful = self.doubtful_calls.entry(api.name.clone()).or_default();
+        *doubtful = doubtful.saturating_add(if is_saturated { missed } else { 0 });
+        row.may_be_far_more = *doubtful > row.estimated_calls / 2;
     }
 
     /// The call's return will not be seen, so all that is known is that it lasted until then.
@@ -47,9 +52,13 @@ impl Sampling {
         let mut names = Vec::from_iter(self.apis.keys().take(3).map(|name| name.to_string()));
         names.extend((self.apis.len() > 3).then(|| format!("{} more", self.apis.len() - 3)));
         (!names.is_empty()).then(|| {
+            let doubt = self.apis.iter().find(|(_, (_, it))| it.may_be_far_more).map(|(name, _)| {
+                format!(" {name} is called faster than probes can follow, so its true count may be many times higher.")
+            });
             format!(
-                "To keep the budget, pid {pid} had {} sampled. Counts marked ~ are estimates; all other figures cover only the calls that were seen.",
-                names.join(", ")
+                "To keep the budget, pid {pid} had {} sampled. Counts marked ~ are estimates; all other figures cover only the calls that were seen.{}",
+                names.join(", "),
+                doubt.unwrap_or_default()
             )
         })
     }
@@ -72,12 +81,26 @@ mod tests {
         assert_eq!(analysis.summary().in_flight.len(), 1);
 
         let calls = vec![SampledCalls { slot: 0, seen: 1, missed: 9 }];
-        analysis.fact(&Fact::Window(Window { process: 0, end_ns: 350, calls })).unwrap();
+        analysis
+            .fact(&Fact::Window(Window { process: 0, end_ns: 350, calls, is_saturated: false }))
+            .unwrap();
         analysis.finish();
         let summary = analysis.summary();
         let sampled = summary.apis[0].row.sampled.unwrap();
         assert_eq!((sampled.estimated_calls, sampled.cut_calls), (10, 1));
         assert_eq!(sampled.longest_cut_ns, Some(250));
+        assert!(!sampled.may_be_far_more);
         assert!(summary.in_flight.is_empty() && !summary.coverage.complete);
+    }
+
+    #[test]
+    fn an_estimate_that_comes_mostly_from_saturated_windows_is_doubted() {
+        let (mut sampling, api) = (super::Sampling::default(), &CATALOG.apis[0]);
+        let mut is_doubted_after = |missed, is_saturated| {
+            sampling.add(api, missed, is_saturated);
+            sampling.note(1).unwrap().contains("many times higher")
+        };
+        assert!(!is_doubted_after(100, false) && !is_doubted_after(90, true));
+        assert!(is_doubted_after(20, true));
     }
 }

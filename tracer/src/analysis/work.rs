@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use crate::bytes::demangle;
 use crate::catalog::{Element, Kind, Role};
 use crate::correlate::Call;
-use crate::record::{Activity, Copy, Direction, Kernel, Memset};
+use crate::record::{Activity, Direction, Kernel, Memcpy, Memset};
 use crate::summary::{CopyRow, KernelRow};
 use crate::vendor::structs::acl_batch_direction;
 
@@ -41,10 +41,10 @@ fn direction(call: Call, ledger: &Ledger) -> Direction {
 }
 
 /// Gives each copy that a call asked for.
-pub fn copies(call: Call, ledger: &Ledger, mut each: impl FnMut(Copy)) {
+pub fn copies(call: Call, ledger: &Ledger, mut each: impl FnMut(Memcpy)) {
     let asynchronous = call.api().asynchronous;
     let mut copy =
-        |bytes, direction| each(Copy { bytes, direction, asynchronous, ..Default::default() });
+        |bytes, direction| each(Memcpy { bytes, direction, asynchronous, ..Default::default() });
     let Some(sizes) = call.numbers(Role::Sizes) else {
         return copy(extent(call), direction(call, ledger));
     };
@@ -165,7 +165,7 @@ impl WorkTotals {
             .and_then(|execution| execution.device_end_ns?.checked_sub(execution.device_start_ns?));
         self.has_device_times |= device_ns.is_some();
         match activity {
-            Activity::Copy(Copy { direction, bytes, .. }) if executions > 0 => {
+            Activity::Copy(Memcpy { direction, bytes, .. }) if executions > 0 => {
                 let empty = CopyRow { direction: *direction, count: 0, bytes: Some(0) };
                 let row = self.copies.entry(*direction).or_insert(empty);
                 row.count += 1;

@@ -217,6 +217,10 @@ impl Attacher {
         self.processes.get(&pid).map_or(0, |traced| traced.scanned_ns)
     }
 
+    pub fn sees_runtime(&self) -> bool {
+        self.processes.values().any(|traced| !traced.space.vendors().is_empty())
+    }
+
     /// The processes with probes, and their functions in all.
     pub fn extent(&self) -> (usize, usize) {
         let probed = self.processes.values().filter(|traced| traced.has_probes());

@@ -10,7 +10,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::offline::play;
-use super::{Usage, json_text, print};
+use super::{Usage, print, print_object};
 use crate::analysis::{NoRecords, merge_rows};
 use crate::output::table::{cells, table};
 use crate::output::{printable, units};
@@ -45,6 +45,8 @@ struct LibraryChange {
 #[derive(Serialize)]
 struct ApiChange {
     name: Arc<str>,
+    /// Its calls and total time are scaled up from those that a budget let through.
+    estimated: [bool; 2],
     calls: [f64; 2],
     total_ns: [f64; 2],
     p50_ns: [Option<u64>; 2],
@@ -59,7 +61,7 @@ pub fn diff(diff: &Diff) -> Result<ExitCode> {
     let divisor = |side: usize| {
         match diff.per.as_deref() {
         None => Ok(1.0),
-        Some(name) => tables[side].get(name).map(|api| api.calls as f64).ok_or_else(|| {
+        Some(name) => tables[side].get(name).map(|api| api.all_calls() as f64).ok_or_else(|| {
             let path = [&diff.before, &diff.after][side].display();
             Usage(anyhow!("{path} has no call of {name}; give --per an API that `npu-trace report` shows for both"))
         }),
@@ -69,13 +71,17 @@ pub fn diff(diff: &Diff) -> Result<ExitCode> {
     let names: BTreeSet<_> = tables.iter().flat_map(|table| table.keys()).collect();
     let change = |name: &Arc<str>| {
         let rows = tables.each_ref().map(|table| table.get(name));
-        let scaled = |figure: fn(&ApiRow) -> u64| {
-            [0, 1].map(|side| rows[side].map_or(0, figure) as f64 / divisors[side])
+        let scaled = |figure: fn(&ApiRow) -> f64| {
+            [0, 1].map(|side| rows[side].map_or(0.0, figure) / divisors[side])
         };
         ApiChange {
             name: name.clone(),
-            calls: scaled(|api| api.calls),
-            total_ns: scaled(|api| api.total_ns.unwrap_or(0)),
+            estimated: rows.map(|row| row.is_some_and(|it| it.sampled.is_some())),
+            calls: scaled(|api| api.all_calls() as f64),
+            total_ns: scaled(|api| {
+                api.total_ns.unwrap_or(0) as f64
+                    * (api.all_calls() as f64 / api.calls.max(1) as f64)
+            }),
             p50_ns: rows.map(|row| row?.p50_ns),
             p99_ns: rows.map(|row| row?.p99_ns),
         }
@@ -85,9 +91,10 @@ pub fn diff(diff: &Diff) -> Result<ExitCode> {
     apis.sort_by(|a, b| size(b).total_cmp(&size(a)));
     let libraries = library_changes(&sides);
     if diff.json {
-        return print(&json_text(
-            &serde_json::json!({ "libraries": libraries, "per": diff.per, "apis": apis }),
-        )?);
+        let coverage = sides.each_ref().map(|side| &side.coverage);
+        return print_object(serde_json::json!({
+            "libraries": libraries, "per": diff.per, "apis": apis, "coverage": coverage,
+        }));
     }
     print(&render(diff, &sides, &libraries, &apis))
 }
@@ -149,10 +156,14 @@ fn render(
     };
     let row = |api: &ApiChange| {
         let change = api.total_ns[1] - api.total_ns[0];
-        let pairs = [api.calls.map(count), api.p50_ns.map(time), api.p99_ns.map(time)]
-            .map(|pair| pair.join(" -> "));
+        let mark = |is_estimate| if is_estimate { "~" } else { "" };
+        let calls =
+            [0, 1].map(|side| mark(api.estimated[side]).to_owned() + &count(api.calls[side]));
+        let pairs =
+            [calls, api.p50_ns.map(time), api.p99_ns.map(time)].map(|pair| pair.join(" -> "));
         let change = format!(
-            "{}{}",
+            "{}{}{}",
+            mark(api.estimated.contains(&true)),
             if change < 0.0 { '-' } else { '+' },
             units::duration(change.abs() as u64)
         );
@@ -173,5 +184,11 @@ fn render(
             "The traces lasted {before} and {after}; --per API compares them step for step."
         ),
     };
-    format!("{libraries}\n{}{more}\n{basis}\n", table("lrrrr", &rows.collect::<Vec<_>>()))
+    let mut gaps = String::new();
+    for (path, side) in [&diff.before, &diff.after].into_iter().zip(sides) {
+        for note in side.coverage.notes.iter().filter(|_| !side.coverage.complete) {
+            gaps += &(printable(&format!("{}: {note}", path.display())) + "\n");
+        }
+    }
+    format!("{libraries}\n{}{more}\n{basis}\n{gaps}", table("lrrrr", &rows.collect::<Vec<_>>()))
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::inventory::{Found, look_at};
 use super::options::Inquiry;
-use super::{json_text, print};
+use super::{print, print_object};
 use crate::attach::{Kernel, Linker, Policy, host};
 use crate::discover::Files;
 use crate::output::table::{cells, table};
@@ -54,7 +54,7 @@ pub fn doctor(inquiry: &Inquiry) -> Result<ExitCode> {
     );
     let ok = checks.iter().all(|check| check.ok);
     if inquiry.json {
-        print(&json_text(&serde_json::json!({ "ok": ok, "checks": checks }))?)?;
+        print_object(serde_json::json!({ "ok": ok, "checks": checks }))?;
     } else {
         let lines = checks.iter().flat_map(|check| {
             let finding = cells![if check.ok { "ok" } else { "FAILED" }, check.name, check.detail];

@@ -1,8 +1,8 @@
 //! `export`, which needs no privilege.
 
-use std::fs;
+use std::cell::RefCell;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -10,12 +10,13 @@ use anyhow::{Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 
 use super::offline::play_watched;
-use super::output_file::OutputFile;
+use super::output_file::{Draft, OutputFile};
 use super::progress::Progress;
 use super::{Usage, is_closed_pipe, say};
 use crate::merge::CommonClock;
-use crate::output::csv::Columns;
-use crate::output::export::{self as formats, Begin, Exporter, Moment, Out, Window};
+use crate::output::export::{
+    self as formats, Begin, Columns, Exporter, Moment, Out, Unwritten, Window,
+};
 use crate::output::units;
 use crate::recording;
 
@@ -36,7 +37,7 @@ pub struct Export {
     /// Leave out what began at this time or later
     #[arg(long, value_name = "TIME")]
     to: Option<Moment>,
-    /// Write here and not to stdout. For kineto, a folder gets one file for each rank
+    /// Write here and not to stdout, which is `-`. For kineto, a folder gets one file for each rank
     #[arg(short, long, value_name = "OUT")]
     #[arg(required_if_eq_any([("format", "perfetto"), ("format", "sqlite")]))]
     output: Option<PathBuf>,
@@ -63,18 +64,25 @@ pub fn export(export: &Export) -> Result<ExitCode> {
         bail!(Usage(anyhow!("--columns is only for csv; add --format csv, or drop it")));
     }
     export.files.iter().try_for_each(|file| recording::check(file))?;
+    // The default for a file over the size limit is to kill us.
+    signal_hook::flag::register(libc::SIGXFSZ, Default::default())?;
     let starts: Vec<_> = export.files.iter().filter_map(|file| recording::meta(file)).collect();
     let (clock, window) = (CommonClock::of(&starts), Window { from: export.from, to: export.to });
     if window.is_backwards(&clock) {
         bail!(Usage(anyhow!("--from is not before --to; swap them, or drop one")));
     }
-    let progress = match export.output.is_none() && io::stdout().is_terminal() {
+    let progress = match export.path().is_none() && io::stdout().is_terminal() {
         true => Progress::default(),
         false => Progress::anywhere(&export.files),
     };
-    let exporter = Exporter::new(export.destination()?, clock, window, export.files.len() > 1);
+    let drafts = Drafts::default();
+    let exporter =
+        Exporter::new(export.destination(&drafts)?, clock, window, export.files.len() > 1);
     let played = play_watched(&export.files, exporter, progress, Exporter::watch);
     let remarks = played.and_then(|(summary, exporter)| {
+        if summary.meta.trace.start_ns == 0 && export.path().is_some() {
+            bail!("the recording holds nothing: it was cut short at its start; record again");
+        }
         if exporter.is_empty() && !window.is_everything() {
             bail!(
                 "nothing was recorded in that time; give --from and --to within the {} from {}",
@@ -82,8 +90,13 @@ pub fn export(export: &Export) -> Result<ExitCode> {
                 summary.meta.trace.start_utc
             );
         }
-        exporter.finish(&summary)
+        let (mut remarks, drafts) = (exporter.finish(&summary)?, drafts.take());
+        remarks.extend(export.folder().and_then(|folder| strangers_in(folder, &drafts)));
+        drafts.into_iter().try_for_each(|(_, draft)| draft.publish())?;
+        Ok(remarks)
     });
+    let remarks =
+        remarks.map_err(|error| error.downcast().map_or_else(|it| it, |Unwritten(it)| it));
     let remarks = remarks.map_err(|error| match error.downcast_ref::<io::Error>() {
         Some(cause) if !is_closed_pipe(&error) => {
             anyhow!("the export is cut short: {cause}; make room, or write it elsewhere")
@@ -94,20 +107,40 @@ pub fn export(export: &Export) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The files that have been begun, each with its path.
+type Drafts = RefCell<Vec<(PathBuf, Draft)>>;
+
+fn begin(drafts: &Drafts, path: &Path, output: OutputFile) -> Result<File> {
+    let draft = output.draft()?;
+    let file = draft.file.try_clone()?;
+    drafts.borrow_mut().push((path.to_owned(), draft));
+    Ok(file)
+}
+
 impl Export {
     /// Checks the output now, and leaves what it holds until there is something to write.
-    fn destination(&self) -> Result<Begin<'_>> {
-        if let Some(folder) = self.output.as_deref().filter(|path| self.is_folder(path)) {
+    fn destination<'a>(&'a self, drafts: &'a Drafts) -> Result<Begin<'a>> {
+        if let Some(folder) = self.folder() {
+            // Without its last slash, and removed again until there is something to put in it.
+            let new =
+                (!folder.is_dir()).then(|| OutputFile::open(&folder.iter().collect::<PathBuf>()));
+            let new = new.transpose()?;
             return Ok(Box::new(move |context| {
-                make_folder(folder)?;
-                let create = move |name: &str| Ok(self.open(&folder.join(name))?.begin()?);
+                new.map(OutputFile::into_folder).transpose().map_err(|error| {
+                    anyhow!("cannot make {}: {error}; give -o another path", folder.display())
+                })?;
+                let create = move |name: &str| {
+                    let path = folder.join(name);
+                    begin(drafts, &path, OutputFile::open(&path)?)
+                };
                 Ok(Box::new(formats::KinetoFolder::new(Box::new(create), context)))
             }));
         }
-        let file = self.output.as_deref().map(|path| self.open(path)).transpose()?;
+        let file =
+            self.path().map(|path| OutputFile::open(path).map(|it| (path, it))).transpose()?;
         let open = move || -> Result<Out> {
             let out: Box<dyn Write> = match file {
-                Some(file) => Box::new(file.begin()?),
+                Some((path, output)) => Box::new(begin(drafts, path, output)?),
                 None => Box::new(io::stdout().lock()),
             };
             Ok(BufWriter::with_capacity(1 << 16, out))
@@ -116,7 +149,7 @@ impl Export {
             Ok(match self.format {
                 Format::Jsonl => Box::new(formats::Jsonl(open()?)),
                 Format::Csv => {
-                    Box::new(formats::csv(open()?, self.columns.unwrap_or_default(), context))
+                    Box::new(formats::Csv::new(open()?, self.columns.unwrap_or_default(), context)?)
                 }
                 Format::Perfetto => Box::new(formats::Perfetto::new(open()?, context)?),
                 Format::Kineto => Box::new(formats::KinetoFile::new(open()?, context)),
@@ -126,27 +159,30 @@ impl Export {
         }))
     }
 
-    fn is_folder(&self, path: &Path) -> bool {
-        let looks_like_one = path.extension().is_none() || path.to_string_lossy().ends_with('/');
-        self.format == Format::Kineto && (path.is_dir() || (looks_like_one && !path.exists()))
+    /// `None` for stdout.
+    fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != "-")
     }
 
-    fn open(&self, path: &Path) -> Result<OutputFile> {
-        let output = OutputFile::open(path)?;
-        let identity = |found: io::Result<fs::Metadata>| found.ok().map(|it| (it.dev(), it.ino()));
-        let ours = identity(output.file.metadata());
-        if self.files.iter().any(|file| identity(fs::metadata(file)) == ours) {
-            let path = path.display();
-            bail!(Usage(anyhow!("{path} is the recording itself; give -o another path")));
-        }
-        Ok(output)
+    fn folder(&self) -> Option<&Path> {
+        self.path().filter(|path| {
+            let looks_like_one =
+                path.extension().is_none() || path.to_string_lossy().ends_with('/');
+            self.format == Format::Kineto && (path.is_dir() || (looks_like_one && !path.exists()))
+        })
     }
 }
 
-fn make_folder(path: &Path) -> Result<()> {
-    if path.is_dir() {
-        return Ok(());
-    }
-    let made = OutputFile::open(path)?.into_folder();
-    made.map_err(|error| anyhow!("cannot make {}: {error}; give -o another path", path.display()))
+/// Holistic Trace Analysis loads every trace in a folder.
+fn strangers_in(folder: &Path, written: &[(PathBuf, Draft)]) -> Option<String> {
+    let paths = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+    let mut strangers = paths.filter(|path| {
+        path.extension().is_some_and(|it| it == "json") && written.iter().all(|(it, _)| it != path)
+    });
+    let (first, others) = (strangers.next()?, strangers.count());
+    let others = if others == 0 { String::new() } else { format!(" and {others} more") };
+    Some(format!(
+        "Not of this export: {}{others}. Holistic Trace Analysis would load the whole folder.",
+        first.display()
+    ))
 }

@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 
 use super::output_file::OutputFile;
-use super::{Usage, json_text, print};
+use super::{Usage, print, print_object};
 use crate::bytes::digest;
 use crate::sys::process::effective_user;
 
@@ -51,9 +51,7 @@ pub fn hsa_helper(options: &HsaHelper) -> Result<ExitCode> {
     }
     let environment = environment(name);
     if options.json {
-        return print(&json_text(
-            &serde_json::json!({ "path": name, "environment": environment }),
-        )?);
+        return print_object(serde_json::json!({ "path": name, "environment": environment }));
     }
     let line =
         |(name, value): (_, &String)| format!("export {name}='{}'\n", value.replace('\'', r"'\''"));

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::options::{Choice, Inquiry, Targets};
-use super::{json_text, print, say};
+use super::{print, print_object, say};
 use crate::attach::entry_role;
 use crate::catalog::{Api, CATALOG};
 use crate::discover::{AddressSpace, Files, Identity, Scope, Task};
@@ -53,7 +53,7 @@ impl Targets {
 #[derive(Serialize)]
 struct ProcessLine {
     pid: u32,
-    vendor: String,
+    vendors: Vec<String>,
     #[serde(flatten)]
     identity: Identity,
 }
@@ -68,19 +68,19 @@ pub fn ps(inquiry: &Inquiry) -> Result<ExitCode> {
             if !vendors.is_empty() {
                 processes.push(ProcessLine {
                     pid,
-                    vendor: vendors.join(","),
                     identity: Identity::of(thread, &vendors),
+                    vendors,
                 });
             }
         },
     )?;
     if inquiry.json {
-        return print(&json_text(&json!({ "processes": processes }))?);
+        return print_object(json!({ "processes": processes }));
     }
     if processes.is_empty() {
         return print("No process has an accelerator runtime loaded.\n");
     }
-    let row = |ProcessLine { pid, vendor, identity }: ProcessLine| {
+    let row = |ProcessLine { pid, vendors, identity }: ProcessLine| {
         let [inner, rank, device, physical] =
             [identity.container_pid, identity.rank, identity.device, identity.physical_device]
                 .map(|number| number.map_or("-".to_owned(), |number| number.to_string()));
@@ -88,7 +88,16 @@ pub fn ps(inquiry: &Inquiry) -> Result<ExitCode> {
             .or(identity.slurm_job.map(|job| format!("slurm {job}")))
             .or(identity.container.map(|id| format!("container {}", &id[..12])));
         let command: String = identity.command.chars().take(80).collect();
-        cells![pid, inner, job.unwrap_or("-".into()), rank, vendor, device, physical, command]
+        cells![
+            pid,
+            inner,
+            job.unwrap_or("-".into()),
+            rank,
+            vendors.join(","),
+            device,
+            physical,
+            command
+        ]
     };
     let titles =
         cells!["PID", "IN CONTAINER", "JOB", "RANK", "VENDOR", "DEVICE", "PHYSICAL", "COMMAND"];
@@ -137,7 +146,7 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
         },
     )?;
     if inquiry.json {
-        return print(&json_text(&json!({ "apis": apis }))?);
+        return print_object(json!({ "apis": apis }));
     }
     if apis.is_empty() {
         return print(

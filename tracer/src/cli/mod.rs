@@ -97,6 +97,12 @@ fn json_text(value: &impl serde::Serialize) -> Result<String> {
     Ok(terminal_safe_json(serde_json::to_string(value)?) + "\n")
 }
 
+/// With the version that all our JSON objects state.
+fn print_object(mut object: serde_json::Value) -> Result<ExitCode> {
+    object["schema"] = 1.into();
+    print(&json_text(&object)?)
+}
+
 struct Logger;
 
 impl log::Log for Logger {

@@ -1,9 +1,11 @@
 //! Playing recordings, and `report`. Neither needs a privilege.
 
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 use super::Usage;
 use super::options::Report;
@@ -26,6 +28,7 @@ pub fn play_watched<S: Sink>(
     mut progress: Progress,
     watch: impl FnMut(&mut Analysis<S>, Option<&Fact>),
 ) -> Result<(Summary, S)> {
+    refuse_repeats(files)?;
     let mut player = Player { analysis: Analysis::new(sink), watch };
     let mut summaries = Vec::new();
     for file in files {
@@ -37,6 +40,19 @@ pub fn play_watched<S: Sink>(
         player.analysis = player.analysis.for_next_recording();
     }
     Ok((merge::summaries(summaries), player.analysis.sink))
+}
+
+fn refuse_repeats(files: &[PathBuf]) -> Result<()> {
+    let mut seen = HashSet::new();
+    let is_repeat =
+        |file: &&PathBuf| file.metadata().is_ok_and(|it| !seen.insert((it.dev(), it.ino())));
+    match files.iter().find(is_repeat) {
+        Some(file) => bail!(Usage(anyhow!(
+            "{} is given twice, and would count twice; name it once",
+            file.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 struct Player<S, W> {

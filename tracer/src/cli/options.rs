@@ -180,7 +180,7 @@ pub struct Report {
     #[arg(long, value_name = "OUT", conflicts_with_all = ["memory", "hist"])]
     pub html: Option<PathBuf>,
     /// List live memory by library and call site
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["hist", "api"])]
     pub memory: bool,
     /// Show exactly these APIs
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
@@ -194,9 +194,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let parsed = humantime::parse_duration(text).ok().or_else(seconds);
     let sensible = parsed.filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
-    sensible.ok_or_else(|| {
-        "give a time above zero with its unit, such as 500ms, 10s or 5min".to_owned()
-    })
+    sensible.ok_or_else(|| "give a time above zero, such as 500ms, 10s or 5min".to_owned())
 }
 
 pub fn size(text: &str) -> Option<usize> {

@@ -1,6 +1,5 @@
 //! `stuck`.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -59,7 +58,7 @@ pub fn stuck(options: &Stuck) -> Result<ExitCode> {
     let verdict = judge(&snapshot);
     let json = json_text(&Answer { verdict: &verdict, snapshot: &snapshot })?;
     if let Some(output) = output {
-        (output.begin().and_then(|mut file| file.write_all(json.as_bytes()))).map_err(|error| {
+        output.write_whole(json.as_bytes()).map_err(|error| {
             anyhow!("the snapshot is cut short: {error}; make room, or write it elsewhere")
         })?;
     }

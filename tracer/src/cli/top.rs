@@ -55,6 +55,8 @@ pub fn top(top: &Top) -> Result<ExitCode> {
     }
     let is_interrupted = interruption()?;
     signal_hook::flag::register(libc::SIGQUIT, is_interrupted.clone())?;
+    // A tracer that is stopped cannot keep its budget.
+    signal_hook::flag::register(libc::SIGTSTP, Default::default())?;
     let options = Options {
         policy,
         ring_bytes: None,

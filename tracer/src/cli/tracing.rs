@@ -55,7 +55,7 @@ impl Tracing {
     }
 
     pub fn open_output(&self) -> Result<Option<OutputFile>> {
-        self.output.as_deref().map(OutputFile::open).transpose()
+        self.output.as_deref().map(OutputFile::for_recording).transpose()
     }
 }
 
@@ -110,7 +110,13 @@ impl Consumer for Trace {
 impl Trace {
     /// Says that the probes are live.
     pub fn announce(session: &Session) {
-        say(&match session.attacher().extent() {
+        let attacher = session.attacher();
+        let (extent, sees_runtime) = (attacher.extent(), attacher.sees_runtime());
+        drop(attacher);
+        say(&match extent {
+            (0, _) if sees_runtime => {
+                "tracing; the runtime has no chosen API; see `npu-trace list -p`".to_owned()
+            }
             (0, _) => "tracing; no runtime is loaded yet".to_owned(),
             (processes, functions) => {
                 let (functions, processes) = (

@@ -12,6 +12,8 @@ const EDGE_NS: u64 = 250_000;
 const CONTENDED: f64 = 1.08;
 /// A thread is taken to run at least this much of its own code, whatever the costs add up to.
 const LEAST_OWN_SHARE: f64 = 0.1;
+/// From this speed-up on, the error in the price of a call is as large as the time between calls.
+const SATURATED: f64 = 5.0;
 
 #[derive(Default)]
 pub struct Windows {
@@ -59,21 +61,28 @@ impl Windows {
         let sample = self.waiting.remove(index);
         let Sampled { entries, rates } = self.sampled.entry(sample.process).or_default();
         let entries = entries.extract_if(.., |(time_ns, _)| *time_ns <= sample.end_ns);
-        let rate = rate_per_call(&sample, entries);
+        let (rate, speed_up) = rate_per_call(&sample, entries);
         if sample.end_ns > sample.start_ns {
-            rates.extend(sample.slots.iter().map(|it| (it.slot, it.calls as f64 * rate)));
+            rates
+                .extend(sample.slots.iter().map(|it| (it.slot, it.calls as f64 * rate * speed_up)));
         }
         let calls = sample.slots.iter().map(|it| SampledCalls {
             slot: it.slot,
             seen: it.calls,
             missed: (rates.get(&it.slot).unwrap_or(&0.0) * it.off_ns as f64).round() as u64,
         });
-        Some(Window { process: sample.process, end_ns: sample.end_ns, calls: calls.collect() })
+        Some(Window {
+            process: sample.process,
+            end_ns: sample.end_ns,
+            calls: calls.collect(),
+            is_saturated: speed_up > SATURATED,
+        })
     }
 }
 
-/// The calls a nanosecond that each call seen in the window stands for while the probes are off.
-fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> f64 {
+/// The calls a nanosecond that each call seen in the window stands for, and how many times more
+/// that is while the probes are off.
+fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> (f64, f64) {
     let on_ns = (sample.end_ns - sample.start_ns).max(1);
     let edge_ns = EDGE_NS.min(on_ns / 5);
     let middle = sample.start_ns + edge_ns..sample.end_ns - edge_ns;
@@ -86,7 +95,7 @@ fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> 
     let rate = share.map_or(1.0 / on_ns as f64, |share| share / (on_ns - 2 * edge_ns) as f64);
     let callers = threads.values().filter(|&&calls| calls > 0.0).count();
     let cost_ns = sample.cost_ns * if callers > 1 { CONTENDED } else { 1.0 };
-    rate * speed_up(threads.into_values().collect(), cost_ns * rate)
+    (rate, speed_up(threads.into_values().collect(), cost_ns * rate))
 }
 
 /// Probes slow a thread down, so it makes its calls this many times faster without them.
@@ -108,5 +117,6 @@ fn a_caller_that_the_tracer_displaces_at_the_edges_is_not_taken_for_a_slow_one()
     // A call every 5 us, of which the probes take 3.
     let entries = (20..180).map(|call| (call * 5000, 7));
     let sample = Sample { end_ns: 1_000_000, cost_ns: 160.0 * 3000.0, ..Sample::default() };
-    assert_eq!((1.0 / (160.0 * rate_per_call(&sample, entries))).round(), 2000.0);
+    let (rate, speed_up) = rate_per_call(&sample, entries);
+    assert_eq!((1.0 / (160.0 * rate * speed_up)).round(), 2000.0);
 }

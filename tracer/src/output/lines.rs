@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::{printable, units};
 use crate::analysis::Sink;
 use crate::record::{Activity, Call, Record, Value};
-use crate::stacks::own_frame;
 
 pub struct Lines<W> {
     pub out: W,
@@ -46,8 +45,7 @@ fn call_line(record: &Record, call: &Call) -> String {
         .end_ns
         .map_or("no return seen".into(), |end| units::duration(end.saturating_sub(call.start_ns)));
     let (seconds, micros) = (call.start_ns / 1_000_000_000, call.start_ns / 1000 % 1_000_000);
-    let caller =
-        call.stacks.as_ref().and_then(|it| own_frame(&it.python_stack).or(it.stack.first()));
+    let caller = call.stacks.as_ref().and_then(|it| it.caller());
     let length = caller.map_or(length.clone(), |caller| format!("{length}, at {caller}"));
     let (pid, tid) = (record.pid, record.tid.unwrap_or(0));
     printable(&format!(

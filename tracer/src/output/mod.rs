@@ -1,6 +1,5 @@
 //! Results as people and other programs read them.
 
-pub mod csv;
 pub mod export;
 mod histogram;
 pub mod html;

@@ -14,6 +14,8 @@ const NEW_SLOT: u8 = 4;
 const NEW_SHAPE: u8 = 8;
 const HAS_BLOBS: u8 = 16;
 const HAS_STACKS: u8 = 32;
+/// Kept for a later version, whose hits must then be refused and not misread.
+const SPARE: u8 = 64;
 
 /// The last hit of one slot and direction.
 #[derive(Default)]
@@ -224,7 +226,7 @@ impl Codec {
 pub fn play(content: &[u8], consumer: &mut impl Consumer) -> Result<()> {
     let (mut codec, mut input, mut hit) = (Codec::default(), Input(content), Hit::default());
     while let Some(head) = input.byte() {
-        if head < FACT && codec.take_hit(head, &mut input, &mut hit).is_some() {
+        if head < SPARE && codec.take_hit(head, &mut input, &mut hit).is_some() {
             consumer.hit(&hit)?;
         } else if head == FACT
             && let Some(fact) = input.bytes().and_then(|json| serde_json::from_slice(json).ok())

@@ -8,7 +8,7 @@ mod writer;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub use reader::read_from;
-pub use reader::{check, meta, read, read_through};
+pub use reader::{check, is_recording, meta, read, read_through};
 pub use writer::Writer;
 
 const FILE_MAGIC: &[u8; 8] = b"NPUTRACE";

@@ -14,7 +14,12 @@ use crate::event::{Consumer, Fact, GapKind, Hit, Meta};
 const REMEDY: &str = "give a file that `npu-trace attach -o` or `run -o` wrote";
 
 fn with_file(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<()>) -> Result<()> {
-    let file = File::open(path).map_err(|error| anyhow!("{error}; {REMEDY}"));
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            anyhow!("{error}; only its owner may read a recording, so use sudo or chown")
+        }
+        _ => anyhow!("{error}; {REMEDY}"),
+    });
     file.map(BufReader::new)
         .and_then(work)
         .with_context(|| format!("cannot read {}", path.display()))
@@ -57,6 +62,14 @@ pub fn check(path: &Path) -> Result<()> {
         Ok(metadata) if metadata.file_type().is_fifo() => Ok(()),
         _ => with_file(path, |mut file| read_header(&mut file)),
     }
+}
+
+/// Of any version.
+pub fn is_recording(path: &Path) -> bool {
+    let mut magic = [0; FILE_MAGIC.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *FILE_MAGIC
 }
 
 fn read_header(input: &mut impl Read) -> Result<()> {

@@ -47,6 +47,13 @@ pub struct Stacks {
     pub python_stack: Vec<Frame>,
 }
 
+impl Stacks {
+    /// The user's own line of Python, or else the API's direct caller.
+    pub(crate) fn caller(&self) -> Option<&Frame> {
+        own_frame(&self.python_stack).or(self.stack.first())
+    }
+}
+
 /// The first frame of the user's own code. A job that is itself an installed package, such as a
 /// server, has none, and then any frame outside the framework will do.
 pub fn own_frame(python_stack: &[Frame]) -> Option<&Frame> {

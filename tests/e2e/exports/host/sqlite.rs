@@ -56,7 +56,9 @@ fn the_documented_queries_agree_with_the_summary_and_the_job() {
     let by_call = rows(&waits, "rows", json!({}));
     assert_eq!(by_call.iter().map(|it| number(&it["launches"])).sum::<u64>(), launches as u64);
     // Rank 1 was started after rank 0 had ended.
-    assert_eq!(ask("Who arrives last")["rows"], json!([{"rank": 1, "times_last": 1}]));
+    let last = json!({"pid": facts(&ranks[1])["pid"], "rank": 1, "times_last": 1});
+    assert_fields(row(&ask("Who arrives last"), "rows", json!({})), last);
+    assert_eq!(count(&database, "recordings WHERE complete AND to_ns IS NULL"), 2);
     assert_eq!(queries, [""; 0], "these are not checked");
 
     let totals = "SELECT pid, name, calls, total_ns FROM api_totals JOIN processes ON id = process";
@@ -73,7 +75,10 @@ fn the_manual_names_every_column_and_a_window_applies() {
     let database = exported(&[&trace.recording], "sqlite", &["--to", &middle(&trace)]);
     let launches = launches_in(&trace, "first") as u64;
     assert_eq!(count(&database, "kernels"), launches);
-    let from_main = "calls JOIN stacks ON id = calls.stack WHERE stacks.stack LIKE '%\"main\"%'";
+    let window =
+        format!("recordings WHERE from_ns IS NULL AND to_ns = {}", facts(&trace)["middle_ns"]);
+    assert_eq!(count(&database, &window), 1);
+    let from_main = "calls JOIN stacks ON id = stack_id WHERE stacks.stack LIKE '%\"main\"%'";
     assert_eq!(count(&database, &format!("{from_main} AND name = 'cudaLaunchKernel'")), launches);
 
     let columns =

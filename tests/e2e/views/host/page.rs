@@ -186,7 +186,9 @@ fn recordings_of_two_hosts_make_one_page_that_shows_the_rank_behind() {
     browser.assert_quiet();
 
     // Equal PIDs, as containers on two hosts have them, stay two processes.
-    browser.report(&[&first.recording, &first.recording], &[]);
+    let twin = first.recording.with_file_name("twin.npt");
+    std::fs::copy(&first.recording, &twin).unwrap();
+    browser.report(&[&first.recording, &twin], &[]);
     assert_eq!(browser.texts("#memory .line").len(), 2);
 }
 

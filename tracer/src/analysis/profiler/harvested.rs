@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::clock::{Clock, Clocks};
 use crate::bytes::{little_endian, text};
 use crate::correlate::decode_plain;
-use crate::record::{Activity, Collective, Copy, Direction, Kernel, Memset, ProfilerRecord, Value};
+use crate::record::{
+    Activity, Collective, Direction, Kernel, Memcpy, Memset, ProfilerRecord, Value,
+};
 use crate::vendor::profilers::{Field, Layout, Profiler, RecordBlobs};
 
 pub struct Harvested {
@@ -105,7 +107,12 @@ impl Harvested {
             "copy" => {
                 let direction = self.text("direction").and_then(|name| Direction::from_name(&name));
                 let direction = direction.unwrap_or_default();
-                Activity::Copy(Copy { bytes, direction, asynchronous: true, ..Default::default() })
+                Activity::Copy(Memcpy {
+                    bytes,
+                    direction,
+                    asynchronous: true,
+                    ..Default::default()
+                })
             }
             "memset" => {
                 let value = self.value("value").unwrap_or_default();

@@ -6,18 +6,13 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::record::Record;
-use crate::stacks::{Frame, Stacks, own_frame};
+use crate::stacks::Stacks;
 
 /// The fields that are known, as `jsonl` names them. A new one thus reaches every export by itself.
 pub fn known(record: &Record) -> Map<String, Value> {
     let Ok(Value::Object(mut fields)) = serde_json::to_value(record) else { return Map::new() };
     fields.retain(|_, value| !value.is_null());
     fields
-}
-
-/// The user's own line of Python, or else the API's direct caller.
-pub fn caller(stacks: &Stacks) -> Option<&Frame> {
-    own_frame(&stacks.python_stack).or(stacks.stack.first())
 }
 
 /// A key that compares by address, since a recording defines each stack once.

@@ -2,14 +2,15 @@
 //!
 //! [`Exporter`] does what they share: one clock, the window, and which process a record is of.
 
+mod csv;
 mod fields;
 mod folded;
+mod jsonl;
 mod kineto;
 mod levels;
 mod perfetto;
 mod processes;
 mod sqlite;
-mod text;
 mod timeline;
 mod times;
 
@@ -18,14 +19,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use csv::{Columns, Csv};
 pub use folded::Folded;
+pub use jsonl::Jsonl;
 pub use kineto::{KinetoFile, KinetoFolder};
 use levels::{Level, Levels};
 pub use perfetto::Perfetto;
 use processes::{Process, Processes};
 use rustc_hash::FxHashSet;
 pub use sqlite::Sqlite;
-pub use text::{Jsonl, csv};
 pub use times::{Moment, Window};
 
 use crate::analysis::{Analysis, Sink};
@@ -38,7 +40,7 @@ use crate::summary::{Origin, RecordingRow, Summary};
 pub type Out = BufWriter<Box<dyn Write>>;
 pub type Begin<'a> = Box<dyn FnOnce(Context) -> Result<Box<dyn Format + 'a>> + 'a>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Context {
     /// The start of the first recording, on the common clock and in UTC.
     start_ns: u64,
@@ -62,6 +64,9 @@ pub struct Event<'a> {
 pub struct Ending<'a> {
     summary: &'a Summary,
     recordings: &'a [RecordingRow],
+    /// The window, where one was asked for.
+    from_ns: Option<u64>,
+    to_ns: Option<u64>,
     processes: &'a [Process],
 }
 
@@ -89,7 +94,8 @@ pub struct Exporter<'a> {
     window: Window,
     range: Range<u64>,
     is_merged: bool,
-    recordings: Vec<RecordingRow>,
+    /// Of the recording that is being read.
+    origin: Origin,
     processes: Processes,
     levels: Levels,
     current: Current,
@@ -119,7 +125,7 @@ impl<'a> Exporter<'a> {
             clock,
             window,
             is_merged,
-            recordings: Vec::new(),
+            origin: Origin { recording: 0, host: "".into() },
             processes: Processes::default(),
             levels: Levels::default(),
             current: Current::default(),
@@ -134,7 +140,7 @@ impl<'a> Exporter<'a> {
             None => Some(analysis.summary()),
         };
         let exporter = &mut analysis.sink;
-        if exporter.current.is_closing || exporter.recordings.is_empty() {
+        if exporter.current.is_closing {
             exporter.next_recording();
         }
         if let Some(Summary { in_flight, .. }) = ending {
@@ -150,36 +156,24 @@ impl<'a> Exporter<'a> {
     fn next_recording(&mut self) {
         self.current = Current::default();
         self.processes.next_recording();
-        self.recordings.push(RecordingRow {
-            origin: Origin { recording: self.recordings.len(), host: "".into() },
-            start_utc: String::new(),
-            start_ns: 0,
-            duration_ns: 0,
-            shift_ns: 0,
-        });
+        self.origin = Origin { recording: self.origin.recording + 1, host: "".into() };
     }
 
     fn learn(&mut self, fact: &Fact) {
-        let (current, Some(recording)) = (&mut self.current, self.recordings.last_mut()) else {
-            return;
-        };
+        let current = &mut self.current;
         let shift_ns = current.shift_ns;
         match fact {
             Fact::Meta(meta) if !current.has_begun => {
                 (current.has_begun, current.arch) = (true, meta.arch);
                 current.shift_ns = self.clock.shift_ns(meta);
                 self.range = self.window.on(&self.clock);
-                recording.origin.host = meta.host.as_str().into();
-                recording.start_utc.clone_from(&meta.start_utc);
-                recording.start_ns = meta.start_ns.saturating_add_signed(current.shift_ns);
-                recording.shift_ns = current.shift_ns;
+                self.origin.host = meta.host.as_str().into();
             }
             Fact::Clock(now) => {
                 let now_ns = now.monotonic_ns.saturating_add_signed(shift_ns);
                 current.last_ns = current.last_ns.max(now_ns);
-                recording.duration_ns = now_ns.saturating_sub(recording.start_ns);
             }
-            Fact::Process(info) => self.processes.describe(info, &recording.origin, self.is_merged),
+            Fact::Process(info) => self.processes.describe(info, &self.origin, self.is_merged),
             Fact::Exec { process, time_ns } => {
                 if let Some(process) = self.processes.with_id(*process) {
                     self.levels.exec(process.number, time_ns.saturating_add_signed(shift_ns));
@@ -258,8 +252,13 @@ impl<'a> Exporter<'a> {
                 format.level(level, &processes[number])?;
             }
         }
-        let remark = format.finish(&Ending { summary, recordings: &self.recordings, processes })?;
-        let notes = match summary.coverage.complete {
+        let only = [RecordingRow::of(summary, 0, 0)];
+        let recordings = if self.is_merged { &summary.recordings[..] } else { &only };
+        let (from_ns, to_ns) =
+            (self.window.from.map(|_| self.range.start), self.window.to.map(|_| self.range.end));
+        let remark = format.finish(&Ending { summary, recordings, from_ns, to_ns, processes })?;
+        let is_whole = recordings.iter().all(|it| it.complete && it.slower_than_ns.is_none());
+        let notes = match is_whole {
             true => Vec::from_iter(self.clock.assumption()),
             false => summary.coverage.notes.clone(),
         };
@@ -279,6 +278,18 @@ impl Sink for Exporter<'_> {
     }
 
     fn check(&mut self) -> Result<()> {
-        self.error.take().map_or(Ok(()), Err)
+        self.error.take().map_or(Ok(()), |error| Err(Unwritten(error).into()))
     }
 }
+
+/// Marks an error of the output, which would otherwise be blamed on the recording being read.
+#[derive(Debug)]
+pub struct Unwritten(pub anyhow::Error);
+
+impl std::fmt::Display for Unwritten {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Unwritten {}

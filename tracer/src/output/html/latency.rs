@@ -17,21 +17,22 @@ const MAX_HEAT_ROWS: u32 = 48;
 
 impl Page<'_> {
     pub(super) fn latency(&self) -> String {
-        if self.apis.is_empty() {
+        let apis = Vec::from_iter(self.apis.iter().filter(|api| self.series.is_chosen(&api.name)));
+        if apis.is_empty() {
             return note(
                 "No calls were recorded. The job may have been idle, or `npu-trace ps` may name another process.",
             );
         }
-        let all: Vec<_> = self.apis.iter().flat_map(|api| api.histogram.iter().copied()).collect();
+        let all: Vec<_> = apis.iter().flat_map(|api| api.histogram.iter().copied()).collect();
         let mut options = "<option value=all>All APIs".to_owned();
         let mut charts = self.charts("all", &all, Some(&self.series.heat_of_all));
-        for (index, api) in self.apis.iter().take(CHARTED_APIS).enumerate() {
+        for (index, api) in apis.iter().take(CHARTED_APIS).enumerate() {
             options += &format!("<option value={index}>{}", escape(&merged::api_name(&api.name)));
             charts +=
                 &self.charts(&index.to_string(), &api.histogram, self.series.heat.get(&api.name));
         }
         let scale = LogScale::of(all.iter());
-        let rows = self.apis.iter().map(|api| api_row(api, scale));
+        let rows = apis.iter().map(|api| api_row(api, scale));
         let mut remarks =
             "Host times: how long each call took to return. Click a row to chart it.".to_owned();
         if let Some(cost) = self.summary.meta.trace.probe_cost {
@@ -40,12 +41,19 @@ impl Page<'_> {
                 units::duration(cost.in_latency_ns)
             );
         }
-        if self.apis.len() > CHARTED_APIS {
+        if apis.len() < self.apis.len() {
+            remarks += &format!(
+                " This section and the flame graph hold the {} of {} APIs that --api chose.",
+                apis.len(),
+                self.apis.len()
+            );
+        }
+        if apis.len() > CHARTED_APIS {
             remarks += &format!(
                 " The first {CHARTED_APIS} have charts; `report --api GLOB --html` charts others."
             );
         }
-        if self.apis.iter().any(|api| api.sampled.is_some()) {
+        if apis.iter().any(|api| api.sampled.is_some()) {
             remarks += " A count marked ~ is an estimate; the rest of its row covers the calls that were seen.";
         }
         format!(

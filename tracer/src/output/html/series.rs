@@ -80,6 +80,10 @@ impl Series {
         Self { globs: globs.iter().map(|it| WildMatch::new(it)).collect(), ..Self::default() }
     }
 
+    pub fn is_chosen(&self, api: &str) -> bool {
+        self.globs.is_empty() || self.globs.iter().any(|it| it.matches(api))
+    }
+
     /// For `play_watched`.
     pub fn watch(analysis: &mut Analysis<Self>, fact: Option<&Fact>) {
         let series = &mut analysis.sink;
@@ -119,8 +123,7 @@ impl Series {
     }
 
     fn add_call(&mut self, pid: u32, call: Call) {
-        let is_chosen = self.globs.is_empty() || self.globs.iter().any(|it| it.matches(&call.name));
-        let Some(end_ns) = call.end_ns.filter(|_| is_chosen) else { return };
+        let Some(end_ns) = call.end_ns.filter(|_| self.is_chosen(&call.name)) else { return };
         let (time_ns, ns) = (self.place(call.start_ns), end_ns.saturating_sub(call.start_ns));
         let row = ((ns.max(1) as f64).log2() * f64::from(ROWS_PER_OCTAVE)) as u8;
         *self.heat_of_all.at(time_ns).entry(row).or_default() += 1;

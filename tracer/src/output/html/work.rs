@@ -7,7 +7,6 @@ use super::markup::{Cell, note, table, titled};
 use super::plot::Plot;
 use super::{Page, who};
 use crate::output::{merged, units};
-use crate::stacks::own_frame;
 use crate::summary::CollectiveRow;
 
 const CHARTED_RANKS: usize = 64;
@@ -145,8 +144,7 @@ impl Page<'_> {
         let mut slow = Vec::from_iter(&self.summary.slow_calls);
         slow.sort_by_key(|of| Reverse(of.row.duration_ns));
         let slow = slow.into_iter().map(|of| {
-            let (row, stacks) = (&of.row, &of.row.stacks);
-            let caller = own_frame(&stacks.python_stack).or(stacks.stack.first());
+            let (row, caller) = (&of.row, of.row.stacks.caller());
             vec![
                 ("process", self.process_cell(of)),
                 ("API", Cell::code(merged::api_name(&row.name))),

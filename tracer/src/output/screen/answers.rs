@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::{OTHER_ROWS, Screen, or_unknown, section};
 use crate::output::table::cells;
 use crate::output::{printable, units};
-use crate::stacks::own_frame;
 
 const FINDINGS: usize = 5;
 const WAIT_ROWS: usize = 5;
@@ -48,7 +47,7 @@ impl Screen<'_> {
         let rows = calls.into_iter().map(|of| {
             let (row, stacks) = (&of.row, &of.row.stacks);
             let time = row.utc.as_ref().and_then(|utc| utc.get(11..23)).unwrap_or("?");
-            let caller = own_frame(&stacks.python_stack).or(stacks.stack.first());
+            let caller = stacks.caller();
             cells![
                 self.label(of, &row.name),
                 units::duration(row.duration_ns),

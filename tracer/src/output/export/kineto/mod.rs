@@ -7,7 +7,6 @@ use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::BufWriter;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -78,21 +77,26 @@ pub struct KinetoFolder<'a> {
     create: Create<'a>,
     context: Context,
     parts: FxHashMap<Owner, Part>,
-    hosts_of_ranks: FxHashMap<u32, Arc<str>>,
+    recordings_of_ranks: FxHashMap<u32, usize>,
 }
 
 impl<'a> KinetoFolder<'a> {
     pub fn new(create: Create<'a>, context: Context) -> Self {
         // A large job has more ranks than the usual limit allows open files.
         crate::sys::process::raise_limits();
-        Self { create, context, parts: FxHashMap::default(), hosts_of_ranks: FxHashMap::default() }
+        Self {
+            create,
+            context,
+            parts: FxHashMap::default(),
+            recordings_of_ranks: FxHashMap::default(),
+        }
     }
 
     fn part(&mut self, process: &Process) -> Result<&mut Part> {
         // Where a launcher sets only local ranks, each host has a rank 0.
-        let host = &process.origin.host;
+        let recording = process.origin.recording;
         let is_taken =
-            |rank| self.hosts_of_ranks.entry(rank).or_insert_with(|| host.clone()) != host;
+            |rank| *self.recordings_of_ranks.entry(rank).or_insert(recording) != recording;
         let owner = match process.info.rank.is_some_and(is_taken) {
             true => Owner::Pid(process.unique_pid),
             false => Owner::of(process),

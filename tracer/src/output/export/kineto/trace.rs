@@ -13,7 +13,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::output::export::levels::Level;
 use crate::output::export::processes::Process;
 use crate::output::export::timeline::{self, Place, Slice, Track, Tracks};
-use crate::output::export::{Context, Event, fields};
+use crate::output::export::{Context, Event};
 use crate::output::terminal_safe_json;
 use crate::record::{Activity, Call, Value};
 
@@ -61,7 +61,7 @@ fn call_args(call: &Call, correlation: Option<u64>) -> CallArgs<'_> {
         correlation,
         result: &call.result,
         error: call.error.as_deref(),
-        caller: call.stacks.as_deref().and_then(fields::caller).map(ToString::to_string),
+        caller: call.stacks.as_deref().and_then(crate::Stacks::caller).map(ToString::to_string),
         captured: call.captured,
         unfinished: call.end_ns.is_none(),
         arguments: &call.args,

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::levels::{Level, Pool};
 use super::processes::Process;
 use super::timeline::{self, Place, Slice, Tracks};
-use super::{Context, Ending, Event, Format, Out, fields};
+use super::{Context, Ending, Event, Format, Out};
 use crate::record::{Activity, Call, Value};
 
 pub struct Perfetto {
@@ -98,7 +98,7 @@ impl Perfetto {
 
     /// Calls are most of a trace, so they do not go by way of JSON as the other records do.
     fn arguments(&mut self, call: &Call, event: &Event) -> Vec<DebugAnnotation> {
-        let caller = call.stacks.as_deref().and_then(fields::caller);
+        let caller = call.stacks.as_deref().and_then(crate::Stacks::caller);
         let about = [
             ("correlation_id", event.record.correlation_id.map(Value::Unsigned)),
             ("result", Some(call.result.clone())),

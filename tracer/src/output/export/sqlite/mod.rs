@@ -68,7 +68,7 @@ impl<'a> Sqlite<'a> {
         if self.stacks.len() >= MAX_STACKS {
             self.stacks.clear();
         }
-        let caller = fields::caller(stacks).map(ToString::to_string);
+        let caller = stacks.caller().map(ToString::to_string);
         let [python, native] = [&stacks.python_stack, &stacks.stack].map(|it| cell(json!(it)));
         self.insert("stacks", (Cell::Null, caller, python, native))?;
         Ok(*self.stacks.entry(key).or_insert(self.database.last_insert_rowid()))
@@ -88,11 +88,12 @@ impl<'a> Sqlite<'a> {
     }
 
     #[rustfmt::skip]
-    fn describe(&self, Ending { summary, recordings, processes }: &Ending) -> Result<()> {
+    fn describe(&self, Ending { summary, recordings, from_ns, to_ns, processes }: &Ending) -> Result<()> {
         for it in *recordings {
             self.insert("recordings", params![
                 it.origin.recording as i64, it.origin.host, it.start_utc, count(it.start_ns),
-                count(it.duration_ns), it.shift_ns,
+                count(it.duration_ns), it.shift_ns, count(*from_ns), count(*to_ns),
+                count(it.slower_than_ns), it.complete, count(it.lost_events),
             ])?;
         }
         for it in *processes {
@@ -113,8 +114,10 @@ impl<'a> Sqlite<'a> {
         for it in &summary.apis {
             let api = &it.row;
             self.insert("api_totals", params![
-                numbers.get(&it.process), api.name, count(api.calls), count(api.errors),
-                count(api.total_ns), count(api.p50_ns), count(api.p99_ns), count(api.max_ns),
+                numbers.get(&it.process), api.name, api.domain, count(api.calls),
+                count(api.sampled.map(|it| it.estimated_calls)), count(api.errors),
+                count(api.total_ns), count(api.min_ns), count(api.p50_ns), count(api.p90_ns),
+                count(api.p99_ns), count(api.max_ns),
             ])?;
         }
         summary.coverage.notes.iter().try_for_each(|note| self.insert("notes", [note]))

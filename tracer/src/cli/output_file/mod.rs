@@ -1,5 +1,7 @@
 //! Creating a file as root in a folder that others may write to.
 
+mod draft;
+
 use std::ffi::{CString, OsString};
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -10,6 +12,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+pub use draft::Draft;
+
+use super::Usage;
+use crate::recording;
 use crate::sys::new_fd;
 use crate::sys::process::effective_user;
 
@@ -22,8 +28,10 @@ pub fn invoking_user() -> Option<(u32, u32)> {
 /// Open, but with its old content still whole.
 pub struct OutputFile {
     pub file: File,
-    /// The folder and name of a file that we made, and remove again if nothing comes of it.
-    created: Option<(File, OsString)>,
+    /// The folder and name of a regular file. One that the shell opened for us has none.
+    place: Option<(File, OsString)>,
+    /// We made it, and remove it again if nothing comes of it.
+    is_new: bool,
 }
 
 fn open_at(folder: &File, name: &OsString, flags: i32) -> io::Result<File> {
@@ -45,8 +53,45 @@ fn is_trusted(owner: u32) -> bool {
         || invoking_user().is_some_and(|(user, _)| user == owner)
 }
 
+/// Some network and container file systems cannot do this, and are still worth writing to.
+fn hand_to_user(file: &File) {
+    let _ = file.set_permissions(Permissions::from_mode(0o600));
+    if let Some((user, group)) = invoking_user() {
+        let _ = std::os::unix::fs::fchown(file, Some(user), Some(group));
+    }
+}
+
 impl OutputFile {
+    /// For anything but a recording. In `-o *.npt`, the first of them would be taken for the output.
     pub fn open(path: &Path) -> Result<Self> {
+        if recording::is_recording(path) {
+            let path = path.display();
+            bail!(Usage(anyhow!(
+                "{path} is a recording, and would be lost; write to another path"
+            )));
+        }
+        Self::open_any(path)
+    }
+
+    /// In `run -o train.py -- …`, the name of the recording has been forgotten.
+    pub fn for_recording(path: &Path) -> Result<Self> {
+        let output = Self::open_any(path)?;
+        if output.place.is_some()
+            && output.file.metadata()?.len() > 0
+            && !recording::is_recording(path)
+        {
+            let path = path.display();
+            bail!(Usage(anyhow!(
+                "{path} is not a recording, and would be lost; remove it, or give -o another path"
+            )));
+        }
+        Ok(output)
+    }
+
+    fn open_any(path: &Path) -> Result<Self> {
+        if path == "-" || path.as_os_str().as_bytes().ends_with(b"/") {
+            bail!(Usage(anyhow!("cannot write {}: it names no file; give one", path.display())));
+        }
         Self::walk(path).map_err(|error| {
             let remedy = if error.is::<io::Error>() {
                 "; give a file in a folder that exists and can be written"
@@ -69,12 +114,12 @@ impl OutputFile {
                 Err(error) if is_last && error.kind() == io::ErrorKind::NotFound => {
                     let file =
                         open_at(&folder, &name, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
-                    return Ok(Self { file, created: Some((folder, name)) });
+                    return Ok(Self { file, place: Some((folder, name)), is_new: true });
                 }
                 found => found?,
             };
             let mut metadata = found.metadata()?;
-            let mut found = found;
+            let (mut found, is_named) = (found, !metadata.is_symlink());
             if metadata.is_symlink() {
                 links += 1;
                 ensure!(links < 40, "it has too many symlinks; choose another path");
@@ -98,8 +143,10 @@ impl OutputFile {
                 );
                 let file = File::options()
                     .write(true)
+                    .append(!is_named && metadata.is_file())
                     .open(format!("/proc/self/fd/{}", found.as_raw_fd()))?;
-                return Ok(Self { file, created: None });
+                let place = (is_named && metadata.is_file()).then_some((folder, name));
+                return Ok(Self { file, place, is_new: false });
             }
             folder = found;
         }
@@ -108,21 +155,18 @@ impl OutputFile {
 
     /// Empties the file and hands it to the user, now that there is something to write.
     pub fn begin(mut self) -> io::Result<File> {
-        if self.file.metadata()?.is_file() {
+        if self.place.is_some() {
             self.file.set_len(0)?;
-            // Some network and container file systems cannot do these, and are still worth writing to.
-            let _ = self.file.set_permissions(Permissions::from_mode(0o600));
-            if let Some((user, group)) = invoking_user() {
-                let _ = std::os::unix::fs::fchown(&self.file, Some(user), Some(group));
-            }
+            hand_to_user(&self.file);
         }
-        self.created = None;
+        self.is_new = false;
         self.file.try_clone()
     }
 
     /// Puts a folder in the place of a file that did not exist before.
     pub fn into_folder(mut self) -> io::Result<()> {
-        let (parent, name) = self.created.take().ok_or(io::ErrorKind::AlreadyExists)?;
+        let (parent, name) =
+            self.place.take().filter(|_| self.is_new).ok_or(io::ErrorKind::AlreadyExists)?;
         fs::remove_file(path_in(&parent, &name))?;
         fs::DirBuilder::new().mode(0o700).create(path_in(&parent, &name))?;
         if let Some((user, group)) = invoking_user() {
@@ -131,12 +175,17 @@ impl OutputFile {
         }
         Ok(())
     }
+
+    fn remove_if_new(&mut self) {
+        if let Some((folder, name)) = self.place.as_ref().filter(|_| self.is_new) {
+            let _ = fs::remove_file(path_in(folder, name));
+        }
+        self.is_new = false;
+    }
 }
 
 impl Drop for OutputFile {
     fn drop(&mut self) {
-        if let Some((folder, name)) = &self.created {
-            let _ = fs::remove_file(path_in(folder, name));
-        }
+        self.remove_if_new();
     }
 }

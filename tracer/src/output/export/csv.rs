@@ -7,14 +7,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::ValueEnum;
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{printable, terminal_safe_json};
-use crate::analysis::Sink;
+use super::{Context, Ending, Event, Format, fields};
+use crate::output::{printable, terminal_safe_json};
 use crate::record::{Activity, Direction, Handle, MemoryKind, Record};
+use crate::summary::Origin;
 
 /// Streams and kernels beyond this many get no number.
 const MAX_NUMBERED: usize = 1 << 20;
+#[rustfmt::skip]
+const GENERAL: [&str; 15] = [
+    "type", "pid", "tid", "correlation_id", "parent_id", "name", "start_ns", "end_ns",
+    "device_start_ns", "device_end_ns", "device", "stream", "bytes", "error", "details",
+];
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Columns {
@@ -34,12 +40,9 @@ pub enum Columns {
 }
 
 impl Columns {
-    fn titles(self) -> impl Iterator<Item = &'static str> {
+    fn titles(self) -> Vec<&'static str> {
         let titles = match self {
-            Self::General => {
-                "type pid tid correlation_id parent_id name start_ns end_ns device_start_ns \
-                 device_end_ns device stream bytes error details"
-            }
+            Self::General => return GENERAL.to_vec(),
             Self::Rocprofv3Api => {
                 "Domain Function Process_Id Thread_Id Correlation_Id Start_Timestamp End_Timestamp"
             }
@@ -63,16 +66,15 @@ impl Columns {
                  End_Timestamp"
             }
         };
-        titles.split(' ')
+        titles.split(' ').collect()
     }
 }
 
 pub struct Csv<W> {
-    pub out: W,
+    out: W,
     /// The cells that end each row.
-    pub last_cells: Vec<Value>,
+    last_cells: Vec<Value>,
     columns: Columns,
-    error: Option<io::Error>,
     streams: FxHashMap<(u32, Handle), usize>,
     kernels: FxHashMap<Arc<str>, usize>,
     dispatches: u64,
@@ -81,27 +83,30 @@ pub struct Csv<W> {
 }
 
 impl<W: Write> Csv<W> {
-    pub fn new(out: W, columns: Columns, last_titles: &[&str]) -> Self {
+    pub fn new(out: W, columns: Columns, context: Context) -> io::Result<Self> {
+        let last_titles =
+            if context.is_merged { &["recording", "host", "process_rank"][..] } else { &[] };
         let mut csv = Self {
             out,
             last_cells: last_titles.iter().map(|&title| title.into()).collect(),
             columns,
-            error: None,
             streams: FxHashMap::default(),
             kernels: FxHashMap::default(),
             dispatches: 0,
             last_call: (None, 0, None),
         };
-        csv.write(&columns.titles().collect());
-        csv
+        csv.write(&columns.titles().into())?;
+        Ok(csv)
     }
 
-    fn write(&mut self, row: &Value) {
-        let cells: Vec<_> =
-            row.as_array().into_iter().flatten().chain(&self.last_cells).map(cell).collect();
-        if let Err(error) = writeln!(self.out, "{}", cells.join(",")) {
-            self.error.get_or_insert(error);
+    fn write(&mut self, row: &Value) -> io::Result<()> {
+        for (index, cell) in
+            row.as_array().into_iter().flatten().chain(&self.last_cells).enumerate()
+        {
+            self.out.write_all(if index == 0 { b"" } else { b"," })?;
+            write_cell(&mut self.out, cell)?;
         }
+        self.out.write_all(b"\n")
     }
 
     fn stream(&mut self, pid: u32, stream: Option<Handle>) -> Option<usize> {
@@ -112,12 +117,12 @@ impl<W: Write> Csv<W> {
     }
 
     #[rustfmt::skip]
-    fn row(&mut self, record: &Record) -> Option<Value> {
+    fn record(&mut self, record: &Record) -> io::Result<()> {
         let Record { pid, tid, correlation_id: id, .. } = *record;
         let gpu = |device: Option<u32>| device.map(|device| format!("GPU {device}"));
         let cpu = || Some("CPU".to_owned());
-        Some(match (self.columns, &record.activity) {
-            (Columns::General, _) => general(record)?,
+        let row = match (self.columns, &record.activity) {
+            (Columns::General, _) => general(record),
             (Columns::Rocprofv3Api, Activity::Call(call)) => {
                 json!([domain(&call.domain, &call.name), call.name, pid, tid, id, call.start_ns, call.end_ns])
             }
@@ -140,7 +145,7 @@ impl<W: Write> Csv<W> {
                 // Every kernel is numbered, so that the ids are those of the kernels' table.
                 self.dispatches += 1;
                 let kernel_id = number(&mut self.kernels, kernel.name.clone());
-                let (run, packet) = (&kernel.execution, kernel.dispatch.as_deref()?);
+                let (run, Some(packet)) = (&kernel.execution, kernel.dispatch.as_deref()) else { return Ok(()) };
                 let volume = |sizes: [u64; 3]| sizes.into_iter().try_fold(1, u64::checked_mul);
                 for reading in &packet.counters {
                     self.write(&json!([
@@ -150,9 +155,9 @@ impl<W: Write> Csv<W> {
                         kernel.shared_bytes, packet.scratch_bytes, packet.arch_vgprs, packet.agprs,
                         packet.sgprs, reading.formula.name, reading.value(),
                         run.device_start_ns, run.device_end_ns,
-                    ]));
+                    ]))?;
                 }
-                return None;
+                return Ok(());
             }
             (Columns::Rocprofv3Copy, Activity::Copy(copy)) => {
                 let (run, name) = (&copy.execution, copy.direction.name());
@@ -171,7 +176,7 @@ impl<W: Write> Csv<W> {
             }
             (Columns::Rocprofv3Allocation, Activity::Call(call)) => {
                 self.last_call = (id, call.start_ns, call.end_ns);
-                return None;
+                return Ok(());
             }
             (Columns::Rocprofv3Allocation, Activity::Memory(memory)) => {
                 let agent = if memory.kind == MemoryKind::Host { cpu() } else { gpu(memory.device) };
@@ -184,16 +189,19 @@ impl<W: Write> Csv<W> {
                     agent, memory.bytes, memory.address, id, start, end,
                 ])
             }
-            _ => return None,
-        })
+            _ => return Ok(()),
+        };
+        self.write(&row)
     }
 }
 
-impl<W: Write> Sink for Csv<W> {
-    fn record(&mut self, record: Record) {
-        if let Some(row) = self.row(&record) {
-            self.write(&row);
+impl<W: Write> Format for Csv<W> {
+    fn event(&mut self, Event { record, process, .. }: Event) -> Result<()> {
+        if process.is_merged {
+            let Origin { recording, host } = &process.origin;
+            self.last_cells = vec![json!(recording), json!(host), json!(process.info.rank)];
         }
+        Ok(self.record(&record)?)
     }
 
     fn wants_calls(&self) -> bool {
@@ -203,21 +211,20 @@ impl<W: Write> Sink for Csv<W> {
         )
     }
 
-    fn check(&mut self) -> Result<()> {
-        self.error.take().map_or(Ok(()), |error| Err(error.into()))
+    fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {
+        Ok(self.out.flush().map(|()| None)?)
     }
 }
 
-fn general(record: &Record) -> Option<Value> {
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(record) else { return None };
-    for (theirs, ours) in [("text", "name"), ("time_ns", "start_ns")] {
-        fields.remove(theirs).map(|value| fields.insert(ours.to_owned(), value));
-    }
-    let mut row: Vec<_> =
-        Columns::General.titles().map(|title| fields.remove(title).unwrap_or_default()).collect();
-    let details: Map<_, _> = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
-    *row.last_mut()? = details.into();
-    Some(row.into())
+fn general(record: &Record) -> Value {
+    let mut fields = fields::known(record);
+    let cell = |&title: &&str| match title {
+        "name" => fields.remove(title).or_else(|| fields.remove("text")),
+        "start_ns" => fields.remove(title).or_else(|| fields.remove("time_ns")),
+        "details" => Some(std::mem::take(&mut fields).into()),
+        _ => fields.remove(title),
+    };
+    GENERAL.iter().map(cell).map(Option::unwrap_or_default).collect()
 }
 
 /// Counts from one, in order of appearance.
@@ -243,30 +250,31 @@ fn domain(domain: &str, function: &str) -> String {
 }
 
 /// A row is always one line, and no text from a target can be taken for a formula.
-fn cell(value: &Value) -> String {
-    let quoted = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
-    match value {
-        Value::Null => String::new(),
-        Value::Bool(_) | Value::Number(_) => value.to_string(),
+fn write_cell(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    let (guard, text) = match value {
+        Value::Null => return Ok(()),
+        Value::Bool(_) | Value::Number(_) => return Ok(serde_json::to_writer(out, value)?),
         Value::String(text) => {
             let is_formula = text.starts_with(['\t', '\r'])
                 || text.trim_start().starts_with(['=', '+', '-', '@']);
-            quoted(&format!("{}{}", if is_formula { "'" } else { "" }, printable(text)))
+            (if is_formula { "'" } else { "" }, printable(text))
         }
-        _ => quoted(&terminal_safe_json(value.to_string())),
-    }
+        _ => ("", terminal_safe_json(serde_json::to_string(value)?)),
+    };
+    write!(out, "\"{guard}{}\"", text.replace('"', "\"\""))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::{Call, Copy, Dispatch, Kernel, Marker, Memory};
+    use crate::record::{Call, Dispatch, Kernel, Marker, Memcpy, Memory};
     use crate::vendor::counters::formula::{Formula, Reading};
 
     fn export(columns: Columns, activities: &[Activity]) -> Vec<String> {
-        let mut csv = Csv::new(Vec::new(), columns, &[]);
+        let mut csv = Csv::new(Vec::new(), columns, Context::default()).unwrap();
         for activity in activities.iter().cloned() {
-            csv.record(Record { activity, pid: 7, tid: Some(8), correlation_id: Some(9) });
+            csv.record(&Record { activity, pid: 7, tid: Some(8), correlation_id: Some(9) })
+                .unwrap();
         }
         String::from_utf8(csv.out).unwrap().lines().map(str::to_owned).collect()
     }
@@ -276,7 +284,9 @@ mod tests {
         let marker = Marker { text: Some("=cmd|\"a,b\"\n".into()), start_ns: 1, end_ns: None };
         let lines = export(Columns::General, &[Activity::Marker(marker)]);
         assert_eq!(lines[1..], [r#""marker",7,8,9,,"'=cmd|""a,b""\n",1,,,,,,,,"{}""#]);
-        assert_eq!([json!(" @a"), json!(-1)].map(|it| cell(&it)), [r#""' @a""#, "-1"]);
+        let mut cells = Vec::new();
+        [json!(" @a"), json!(-1)].iter().for_each(|it| write_cell(&mut cells, it).unwrap());
+        assert_eq!(cells, br#""' @a"-1"#);
     }
 
     #[test]
@@ -287,13 +297,13 @@ mod tests {
         let activities = [
             Activity::Call(Call { start_ns: 3, end_ns: Some(4), ..Default::default() }),
             Activity::Memory(Memory { operation: "free", ..Default::default() }),
-            Activity::Copy(Copy::default()),
+            Activity::Copy(Memcpy::default()),
             Activity::Kernel(Kernel { dispatch, ..Default::default() }),
         ];
         for &columns in &Columns::value_variants()[1..] {
             let widths: Vec<_> =
                 export(columns, &activities).iter().map(|line| line.split(',').count()).collect();
-            assert_eq!(widths, [columns.titles().count(); 2]);
+            assert_eq!(widths, [columns.titles().len(); 2]);
         }
         assert!(export(Columns::Rocprofv3Allocation, &activities)[1].ends_with(",9,3,4"));
     }
