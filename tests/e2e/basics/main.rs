@@ -8,6 +8,7 @@ mod host;
 mod memory;
 mod options;
 mod recording;
+mod released;
 mod screen;
 mod sites;
 mod support;

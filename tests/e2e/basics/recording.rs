@@ -7,8 +7,8 @@ use npu_trace_tests::*;
 
 use crate::support::*;
 
-/// `steps.c`, recorded by `scripts/make-sample-recording` in the first version of the format.
-pub const SAMPLE: &[u8] = include_bytes!("../../recordings/v1.npt");
+/// `steps.c`, recorded by `scripts/make-sample-recordings` in the first version of the format.
+pub const SAMPLE: &[u8] = include_bytes!("../../recordings/v1/acl.npt");
 
 pub fn sample_in(folder: &TempDir) -> PathBuf {
     let path = folder.path().join("v1.npt");
@@ -44,7 +44,12 @@ fn a_recording_of_the_first_version_opens_without_privilege() {
     let folder = public_folder();
     let (sample, nobody) = (sample_in(&folder), Unprivileged::new());
     let summary = parsed(nobody.npu_trace().args(["report", "--json"]).arg(&sample));
-    assert_steps(&summary);
+    // It was traced from its start, so it has the three calls before the first gate as well.
+    for (name, calls) in STEPS_CALLS {
+        let earlier = u64::from(name == "aclrtMalloc");
+        assert_eq!(api(&summary, name)["calls"], calls + earlier, "{name}");
+    }
+    assert_complete(&summary);
     assert_eq!(summary["schema"], 1);
     assert_fields(&summary["meta"], json!({"host": "example", "arch": "x86_64"}));
     row(&summary["processes"][0], "libraries", json!({"path": "/opt/example/libacl_rt.so"}));
@@ -52,7 +57,7 @@ fn a_recording_of_the_first_version_opens_without_privilege() {
     assert!(number(&api(&summary, "aclrtSynchronizeStream")["min_ns"]) >= 1_860_000);
 
     let records = export(&sample);
-    assert_eq!(["call", "copy"].map(|kind| of_type(&records, kind).len()), [64, 20]);
+    assert_eq!(["call", "copy"].map(|kind| of_type(&records, kind).len()), [67, 20]);
     let (file, export) = (folder.path().join("out.jsonl"), ["export", "--format", "jsonl"]);
     assert_eq!(text(nobody.npu_trace().args(export).arg(&sample).arg("-o").arg(&file)), "");
     assert_eq!(std::fs::read_to_string(file).unwrap(), text(npu_trace().args(export).arg(&sample)));
