@@ -18,6 +18,7 @@ use crate::process::{Process, reader, wait_for_line};
 use crate::shell::command;
 
 const QUIET: Duration = Duration::from_secs(10);
+const ROUNDS: usize = 4;
 
 struct Daemon {
     process: Process,
@@ -126,12 +127,12 @@ pub fn measure(tracer: &Path) -> Result<()> {
     let share = 100.0 * (daemon.cpu_seconds()? - before) / QUIET.as_secs_f64();
     print_row("CPU, % of a core", format_args!("{share:8.1}"));
 
-    // The second round tells what the first only touched from what each process leaves behind.
-    for title in ["after 5,000 more came and went", "after another 5,000"] {
+    // Later rounds tell what the first only touched from what each process leaves behind.
+    for round in 1..=ROUNDS {
         launch(
             "seq 5000 | xargs -P 8 -I {} env RANK=100{} \"$PROGRAM\" sleep=10000 sync malloc sync",
         )?;
-        daemon.report(title, 64)?;
+        daemon.report(&format!("after {},000 more came and went", 5 * round), 64)?;
     }
     // It then ends by itself. Killed, it would have the kernel close its links one by one.
     drop(launcher);
