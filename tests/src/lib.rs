@@ -12,7 +12,9 @@ mod tracer;
 
 pub use cgroups::Cgroups;
 pub use child::{Child, wait_until};
-pub use json::{assert_fields, number, of_type, row, rows};
+pub use json::{
+    assert_fields, assert_has, call_with_id, calls_named, number, of_type, only, row, rows, select,
+};
 pub use paths::{installed, npu_trace, repository, standin, workload};
 pub use serde_json::{Value, json};
 pub use tempfile::{TempDir, tempdir};

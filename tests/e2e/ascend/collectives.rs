@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use npu_trace_tests::{Trace, Value, json, number, of_type, row, rows, run, trace};
+use npu_trace_tests::{
+    Trace, Value, assert_has, json, number, of_type, only, row, rows, run, trace,
+};
 
-use crate::support::{ascend, assert_complete, assert_has, only};
+use crate::support::{ascend, assert_complete};
 
 /// Its counts are a matrix, which the tracer does not read.
 const NEVER_SIZED: &str = "HcclAlltoAllVC";

@@ -1,8 +1,8 @@
 //! The symmetric heap: hybm in both its forms, and ACL SHMEM on top of it.
 
-use npu_trace_tests::{Child, Tracer, json, row, rows, run, trace};
+use npu_trace_tests::{Child, Tracer, assert_has, json, only, row, rows, run, select, trace};
 
-use crate::support::{ascend, assert_complete, assert_has, select};
+use crate::support::{ascend, assert_complete};
 
 const MIB: u64 = 1 << 20;
 
@@ -93,7 +93,6 @@ mod host {
     use npu_trace_tests::installed;
 
     use super::*;
-    use crate::support::only;
 
     #[test]
     fn the_real_memfabric_shows_its_true_arguments_and_failures() {

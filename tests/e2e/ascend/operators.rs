@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use npu_trace_tests::{json, number, of_type, row, rows, trace};
+use npu_trace_tests::{
+    assert_has, call_with_id, calls_named, json, number, of_type, row, rows, select, trace,
+};
 
-use crate::support::{ascend, assert_complete, assert_has, call_with_id, calls, launches, select};
+use crate::support::{ascend, assert_complete, launches};
 
 #[test]
 fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
@@ -27,7 +29,7 @@ fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
     }
 
     // The launch inside an operator is still a call, and the operator's child.
-    for operator in calls(&records, "aclnnAdd") {
+    for operator in calls_named(&records, "aclnnAdd") {
         let children = select(&records, json!({"parent_id": operator["correlation_id"]}));
         assert_eq!(children.len(), 1);
         assert_eq!(children[0]["name"], "aclrtLaunchKernelWithHostArgs");
@@ -36,8 +38,8 @@ fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
     }
 
     // The workload passes each operator's place in the queue as its workspace size.
-    let plans = calls(&records, "aclnnFusedRotaryGetWorkspaceSize");
-    for operator in calls(&records, "aclnnFusedRotary") {
+    let plans = calls_named(&records, "aclnnFusedRotaryGetWorkspaceSize");
+    for operator in calls_named(&records, "aclnnFusedRotary") {
         let plan = plans[number(&operator["args"]["workspace_bytes"]) as usize];
         assert_eq!(operator["prepared_by"], plan["correlation_id"]);
         assert_ne!(operator["tid"], plan["tid"]);
@@ -46,7 +48,7 @@ fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
     for name in ["aclnnRelu", "aclnnReluGetWorkspaceSize"] {
         let failed = json!({"domain": "aclnn", "calls": 1, "errors": 1});
         assert_has(row(summary, "apis", json!({"name": name})), failed);
-        assert_eq!(calls(&records, name)[0]["result"], 161001);
+        assert_eq!(calls_named(&records, name)[0]["result"], 161001);
     }
     assert!(rows(summary, "apis", json!({"name": "aclnnInit"})).is_empty());
 

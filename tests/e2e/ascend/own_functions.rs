@@ -1,8 +1,8 @@
 //! `--probe`, for functions that the catalog does not know.
 
-use npu_trace_tests::{json, number, row, standin, trace};
+use npu_trace_tests::{assert_has, calls_named, json, number, row, standin, trace};
 
-use crate::support::{ascend, assert_has, calls};
+use crate::support::ascend;
 
 #[test]
 fn any_function_can_be_probed_and_may_throw() {
@@ -12,7 +12,7 @@ fn any_function_can_be_probed_and_may_throw() {
     let trace = trace(&mut ascend("own_library"), &options);
     let (records, told) = (trace.records(), &trace.answers[0]);
 
-    let weighed = calls(&records, "own_weigh");
+    let weighed = calls_named(&records, "own_weigh");
     assert_eq!(weighed.len(), 1);
     let args = json!({"arg0": 1, "arg1": 2, "arg2": 3, "arg3": 4, "arg4": 5, "arg5": 6});
     assert_has(weighed[0], json!({"domain": "user", "args": args, "result": 654321}));
@@ -22,7 +22,7 @@ fn any_function_can_be_probed_and_may_throw() {
         row(&trace.summary, "apis", json!({"name": "own_halve"})),
         json!({"calls": entered, "errors": 0, "unpaired": told["thrown"]}),
     );
-    let halved = calls(&records, "own_halve");
+    let halved = calls_named(&records, "own_halve");
     assert_eq!(halved.len() as u64, entered);
     for call in halved {
         let argument = number(&call["args"]["arg0"]);

@@ -1,8 +1,8 @@
 //! All that MSPTI has a callback for, and the runtime calls that it has none for.
 
-use npu_trace_tests::{Value, json, npu_trace, row, rows, text, trace};
+use npu_trace_tests::{Value, assert_has, json, npu_trace, only, row, rows, select, text, trace};
 
-use crate::support::{ascend, assert_complete, assert_has, only, select};
+use crate::support::{ascend, assert_complete};
 
 /// The functions that fire MSPTI's RUNTIME callbacks.
 const RUNTIME: &str = "SetDevice ResetDevice CreateContext DestroyContext CreateStream \

@@ -1,8 +1,10 @@
 //! mstx markers, and the records of an MSPTI that the target runs itself.
 
-use npu_trace_tests::{Value, json, number, of_type, row, trace};
+use npu_trace_tests::{
+    Value, assert_has, call_with_id, json, number, of_type, only, row, select, trace,
+};
 
-use crate::support::{ascend, assert_complete, assert_has, call_with_id, launches, only, select};
+use crate::support::{ascend, assert_complete, launches};
 
 /// The starts and ends of all markers, in order of time.
 fn edges(records: &[Value]) -> Vec<String> {

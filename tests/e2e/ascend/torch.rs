@@ -1,9 +1,12 @@
 //! Huawei's real torch-npu, in each mode of its task queue.
 
 mod host {
-    use npu_trace_tests::{Value, json, number, row, rows, run, torch_npu};
+    use npu_trace_tests::{
+        Value, assert_has, call_with_id, calls_named, json, number, row, rows, run, select,
+        torch_npu,
+    };
 
-    use crate::support::{assert_complete, assert_has, call_with_id, calls, launches, select};
+    use crate::support::{assert_complete, launches};
 
     /// `on_main_thread` says where the two phases of an operator run in this mode.
     fn matches_the_script(mode: &str, on_main_thread: [bool; 2]) {
@@ -13,7 +16,7 @@ mod host {
 
         assert_eq!(launches(summary), told["executed"]);
         for name in told["executed"].as_object().unwrap().keys() {
-            for operator in calls(&records, name) {
+            for operator in calls_named(&records, name) {
                 let plan = call_with_id(&records, &operator["prepared_by"]);
                 assert_eq!(plan["name"], format!("{name}GetWorkspaceSize"));
                 assert_eq!([plan, operator].map(|call| call["tid"] == call["pid"]), on_main_thread);

@@ -24,7 +24,9 @@ fn api_skip_and_domain_choose_what_is_traced() {
     let not_hot = json!({"apis": rows(&catalog, "apis", json!({"hot": false}))});
     assert!(names(&not_hot).len() < names(&catalog).len());
     assert_eq!(names(&by_domain.wait().summary), names(&not_hot));
-    assert_eq!(other_domain.wait().summary["apis"], json!([]));
+    let other_domain = other_domain.wait();
+    assert_eq!(other_domain.summary["apis"], json!([]));
+    assert!(other_domain.stderr.contains("has no chosen API"), "{}", other_domain.stderr);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The CUDA driver and runtime, over stand-ins. On arm64 these cover that layout of arguments.
 
-use npu_trace_tests::{Child, Trace, Tracer, Value, json, npu_trace, of_type, row, rows};
+use npu_trace_tests::{
+    Child, Trace, Tracer, Value, assert_has, call_with_id, calls_named, json, npu_trace, of_type,
+    row, rows,
+};
 use npu_trace_tests::{run, text, trace};
 
 use crate::support::{
-    assert_activity, assert_books, assert_contains, assert_each_contains, call_with_id, named,
-    outermost, over_standins,
+    assert_activity, assert_books, assert_each_contains, outermost, over_standins,
 };
 
 const ACTIVITY: &[&str] = &["memory", "copy", "memset", "kernel"];
@@ -37,12 +39,12 @@ fn smoke_a_runtime_call_and_the_driver_call_under_it_are_one_activity() {
     assert_runtime_activity(&trace, &records);
 
     for (inner, outer) in [("cuMemAlloc_v2", "cudaMalloc"), ("cuGraphLaunch", "cudaGraphLaunch")] {
-        let children = named(&records, inner);
+        let children = calls_named(&records, inner);
         assert_eq!(children.len(), 3);
         for child in children {
             assert_eq!(child["domain"], "cuda");
             let parent = json!({"name": outer, "domain": "cudart", "result": child["result"]});
-            assert_contains(call_with_id(&records, &child["parent_id"]), &parent);
+            assert_has(call_with_id(&records, &child["parent_id"]), parent);
         }
     }
     let cause = |kernel: &Value| &call_with_id(&records, &kernel["correlation_id"])["name"];
@@ -91,7 +93,7 @@ fn hot_getters_are_traced_when_named_and_not_ready_is_no_error() {
     for name in names {
         row(&trace.summary, "apis", json!({"name": name, "calls": 5, "errors": 0}));
     }
-    assert_eq!(named(&trace.records(), "cudaStreamQuery")[0]["result"], 600);
+    assert_eq!(calls_named(&trace.records(), "cudaStreamQuery")[0]["result"], 600);
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use npu_trace_tests::{Child, Trace, Tracer, Value, json, npu_trace, number, of_type, row, text};
-
-use crate::support::{
-    answer, assert_activity, assert_contains, assert_each_contains, call_with_id, named, outermost,
-    over_standins,
+use npu_trace_tests::{
+    Child, Trace, Tracer, Value, assert_has, call_with_id, calls_named, json, npu_trace, number,
+    of_type, row, text,
 };
+
+use crate::support::{answer, assert_activity, assert_each_contains, outermost, over_standins};
 
 /// Half of the workload's pause, so that no instant can be mistaken for the next.
 const CLOCK_TOLERANCE_NS: u64 = 5_000_000;
@@ -79,7 +79,7 @@ pub fn assert_harvest(trace: &Trace, clock: &str) {
 
     let end = answer(answers, "end");
     let totals = json!({"clock": clock, "records": end["walked"]});
-    assert_contains(row(summary, "profilers", json!({"name": "CUPTI"})), &totals);
+    assert_has(row(summary, "profilers", json!({"name": "CUPTI"})), totals);
     assert_eq!(summary["meta"]["device_times"], true);
     for (name, launches) in [("scale(float*, int)", 2), ("gemm()", 1), ("in_graph", 2)] {
         let runs = of_type(&records, "kernel").into_iter().filter(|kernel| kernel["name"] == name);
@@ -105,12 +105,12 @@ fn smoke_records_in_ticks_are_harvested_once_and_joined_exactly() {
         "client": "profiled", "activities": ["concurrent_kernel", "memcpy"],
         "dropped": end["dropped"], "joined": 9, "unjoined": 1, "implausible": 1,
     });
-    assert_contains(row(&trace.summary, "profilers", json!({})), &profiler);
+    assert_has(row(&trace.summary, "profilers", json!({})), profiler);
     // The last step finds the end of the buffer, which is no error.
     let steps = number(&end["walked"]) + 1;
     let walk = json!({"name": "cuptiActivityGetNextRecord_v2", "calls": steps, "errors": 0});
     row(&trace.summary, "apis", walk);
-    assert_eq!(named(&trace.records(), "cuptiSubscribe").len(), 1);
+    assert_eq!(calls_named(&trace.records(), "cuptiSubscribe").len(), 1);
 
     let screen = text(npu_trace().arg("report").arg(&trace.recording));
     for fact in ["CUPTI", "concurrent_kernel", "dropped"] {

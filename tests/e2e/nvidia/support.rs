@@ -2,31 +2,16 @@
 
 use std::process::Command;
 
-use npu_trace_tests::{Value, json, of_type, row, rows, workload};
+use npu_trace_tests::{Value, assert_has, json, of_type, row, rows, workload};
 
 pub fn over_standins(name: &str) -> Command {
     workload(&format!("nvidia/{name}"), &["nvidia/lib"])
 }
 
-/// Whether `found` has every field of `wanted`, at any depth.
-fn contains(found: &Value, wanted: &Value) -> bool {
-    match wanted.as_object() {
-        Some(fields) => fields
-            .iter()
-            .all(|(key, wanted)| found.get(key).is_some_and(|found| contains(found, wanted))),
-        None => found == wanted,
-    }
-}
-
-#[track_caller]
-pub fn assert_contains(found: &Value, wanted: &Value) {
-    assert!(contains(found, wanted), "expected {wanted}\nfound {found}");
-}
-
 #[track_caller]
 pub fn assert_each_contains(found: &[&Value], wanted: &[&Value]) {
     for (found, wanted) in found.iter().zip(wanted) {
-        assert_contains(found, wanted);
+        assert_has(found, Value::clone(wanted));
     }
     let rest = found.get(wanted.len()).or(wanted.get(found.len()));
     assert_eq!(found.len(), wanted.len(), "the first without a partner is {rest:?}");
@@ -35,16 +20,6 @@ pub fn assert_each_contains(found: &[&Value], wanted: &[&Value]) {
 /// The calls that the program itself made.
 pub fn outermost(records: &[Value]) -> Vec<&Value> {
     of_type(records, "call").into_iter().filter(|call| call["parent_id"].is_null()).collect()
-}
-
-pub fn named<'a>(records: &'a [Value], name: &str) -> Vec<&'a Value> {
-    of_type(records, "call").into_iter().filter(|call| call["name"] == name).collect()
-}
-
-#[track_caller]
-pub fn call_with_id<'a>(records: &'a [Value], id: &Value) -> &'a Value {
-    let found = of_type(records, "call").into_iter().find(|call| call["correlation_id"] == *id);
-    found.unwrap_or_else(|| panic!("no call has the id {id}"))
 }
 
 /// The records of these types are those that the workload expects, in its order.
@@ -88,5 +63,5 @@ pub fn assert_books(summary: &Value, answers: &[Value], shown: fn(&str) -> &str)
         let is_it = |kernel: &&Value| kernel["name"].as_str().unwrap().starts_with(name);
         assert!(found.iter().any(is_it), "no {wanted} in {}", summary["kernels"]);
     }
-    assert_contains(&summary["coverage"], &json!({"complete": true, "lost_events": 0}));
+    assert_has(&summary["coverage"], json!({"complete": true, "lost_events": 0}));
 }

@@ -40,7 +40,8 @@ impl Drop for Cgroup {
 fn ps_says_who_uses_which_device() {
     let (scene, cgroup) = (Scene::new(), Cgroup::new("ps"));
     let container = "0123456789abcdef".repeat(4);
-    let plain = cgroup.child(&format!("kubepods/burstable/pod{POD}/{container}"));
+    // As seen from another pod of its class, the path does not start with `kubepods`.
+    let plain = cgroup.child(&format!("pod{POD}/{container}"));
     let systemd = cgroup.child(&format!(
         "kubepods.slice/kubepods-burstable-pod{}.slice/cri-containerd-{container}.scope",
         POD.replace('-', "_")

@@ -2,10 +2,12 @@
 
 use std::process::Command;
 
-use npu_trace_tests::{Trace, installed, json, number, of_type, row, rows, run, standin};
+use npu_trace_tests::{
+    Trace, assert_has, installed, json, number, of_type, row, rows, run, standin,
+};
 
 use super::source;
-use crate::support::{answer, assert_books, assert_contains};
+use crate::support::{answer, assert_books};
 
 /// Traces a client, and compares the summary with its own account and with the driver's.
 fn run_client(script: &str, environment: &[(&str, &str)], shown: fn(&str) -> &str) -> Trace {
@@ -33,8 +35,8 @@ fn numba_gives_exact_allocations_bytes_launches_and_names() {
     row(&trace.summary, "memory", json!({"live_bytes": live_bytes, "device_source": "seen"}));
     let records = trace.records();
     let kernels = of_type(&records, "kernel");
-    assert_contains(kernels[0], &json!({"grid": [4, 1, 1], "block": [256, 1, 1]}));
-    assert_contains(kernels[5], &json!({"grid": [2, 3, 1], "block": [8, 4, 2]}));
+    assert_has(kernels[0], json!({"grid": [4, 1, 1], "block": [256, 1, 1]}));
+    assert_has(kernels[5], json!({"grid": [2, 3, 1], "block": [8, 4, 2]}));
 }
 
 #[test]

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use npu_trace_tests::{TempDir, json, of_type, row, rows, standin, tempdir, text, trace};
+use npu_trace_tests::{
+    TempDir, assert_has, calls_named, json, of_type, row, rows, standin, tempdir, text, trace,
+};
 
 use super::{MAJOR_VERSIONS, driver, headers, library, source};
 use crate::profiler::{assert_harvest, trace_in_one_burst};
-use crate::support::{answer, assert_contains, assert_each_contains, named, outermost};
+use crate::support::{answer, assert_each_contains, outermost};
 
 struct Program {
     folder: TempDir,
@@ -55,7 +57,7 @@ fn real_calls_give_their_true_arguments_and_errors() {
             assert_eq!(call["error"], error["name"], "{call}");
         }
         // The runtime finds the driver's functions through cuGetProcAddress.
-        assert!(named(&records, "cuInit").iter().any(|call| !call["parent_id"].is_null()));
+        assert!(calls_named(&records, "cuInit").iter().any(|call| !call["parent_id"].is_null()));
         for table in ["memory", "copies", "kernels"] {
             assert_eq!(trace.summary[table], json!([]), "failed calls count in {table}");
         }
@@ -79,7 +81,7 @@ fn a_burst_of_100_000_records_loses_none() {
     let trace = trace_in_one_burst(program.command().arg("burst"));
     assert_eq!(answer(&trace.answers, "end")["walked"], 100_000);
     let summary = trace.summary;
-    assert_contains(&summary["coverage"], &json!({"complete": true, "lost_events": 0}));
+    assert_has(&summary["coverage"], json!({"complete": true, "lost_events": 0}));
     row(&summary, "profilers", json!({"records": 100_000, "unjoined": 100_000, "implausible": 0}));
     for name in ["even", "odd"] {
         row(&summary, "kernels", json!({"name": name, "launches": 50_000}));
