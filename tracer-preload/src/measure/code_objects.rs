@@ -46,7 +46,8 @@ impl CodeObjects {
         self.last_id = self.last_id.wrapping_add(1);
         let (id, chip) = (self.last_id, api.chip(agent));
         let file = format_args!("{}_code_object_id_{id}.out", chip.as_str());
-        if let Err(error) = folder.write(root, file, number(IMAGE)? as usize, number(IMAGE_BYTES)? as usize)
+        if let Err(error) =
+            folder.write(root, file, number(IMAGE)? as usize, number(IMAGE_BYTES)? as usize)
             && !core::mem::replace(&mut self.has_failed, true)
         {
             notice!("Code objects are missing: cannot write to {root}: {error}");

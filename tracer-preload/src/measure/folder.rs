@@ -13,7 +13,13 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn write(&mut self, root: &str, file: Arguments, address: usize, bytes: usize) -> Result<(), Errno> {
+    pub fn write(
+        &mut self,
+        root: &str,
+        file: Arguments,
+        address: usize,
+        bytes: usize,
+    ) -> Result<(), Errno> {
         let (pid, mut attempt) = (sys::getpid(), 1u32);
         while self.name.as_str().is_empty() {
             let name = match attempt {

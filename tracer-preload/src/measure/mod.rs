@@ -218,7 +218,9 @@ extern "C" fn load_code_object(
     let status = (api.load_code_object)(executable, agent, reader, options, loaded);
     if let Some(root) = settings.trace_folder.filter(|_| status == SUCCESS && crate::is_owner()) {
         MEASURER.with(|it| {
-            (!it.is_stale).then(|| it.code_objects.add(api, (root, &mut it.folder), executable, agent, *loaded))
+            (!it.is_stale).then(|| {
+                it.code_objects.add(api, (root, &mut it.folder), executable, agent, *loaded)
+            })
         });
     }
     status
@@ -227,12 +229,12 @@ extern "C" fn load_code_object(
 extern "C" fn destroy_executable(executable: u64) -> Status {
     let Some((api, _)) = CONTEXT.get() else { return ERROR };
     if crate::is_owner() {
-    MEASURER.with(|it| {
-        it.selection.forget_addresses();
-        if !it.is_exiting {
-            it.code_objects.forget(Some(executable));
-        }
-    });
+        MEASURER.with(|it| {
+            it.selection.forget_addresses();
+            if !it.is_exiting {
+                it.code_objects.forget(Some(executable));
+            }
+        });
     }
     (api.destroy_executable)(executable)
 }

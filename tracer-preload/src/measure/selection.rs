@@ -48,8 +48,11 @@ impl Selection {
         let Some(name) = api.kernel_name(kernel) else {
             return (!pattern.is_set()).then(|| digest(kernel, &[]));
         };
-        let is_wanted =
-            pattern.matches(&name) || api.demangler.and_then(|it| name.demangled(it)).is_some_and(|it| pattern.matches(&it));
+        let is_wanted = pattern.matches(&name)
+            || api
+                .demangler
+                .and_then(|it| name.demangled(it))
+                .is_some_and(|it| pattern.matches(&it));
         is_wanted.then(|| digest(0, name.bytes()))
     }
 

@@ -13,8 +13,8 @@ use super::libc::function;
 use super::settings::Settings;
 use super::text::notice;
 use crate::packet::{AFTER_ALL_EARLIER, Packet};
-use crate::runtime::{ERROR, SUCCESS, Status};
 use crate::report;
+use crate::runtime::{ERROR, SUCCESS, Status};
 
 type Allocate = extern "C" fn(&mut usize, usize, u32, u64) -> Status;
 type Free = extern "C" fn(usize, u64);
@@ -133,8 +133,12 @@ impl Tracing {
         let Some(Functions { create, delete, iterate, mark }) = functions else {
             return refuse!(gpu, "this aqlprofile is too old for thread trace; use ROCm 7.0's");
         };
-        let list =
-            [[COMPUTE_UNIT, 1], [SHADER_ENGINES, settings.trace_engines], [SIMDS, simds], [BUFFER_BYTES, settings.trace_bytes]];
+        let list = [
+            [COMPUTE_UNIT, 1],
+            [SHADER_ENGINES, settings.trace_engines],
+            [SIMDS, simds],
+            [BUFFER_BYTES, settings.trace_bytes],
+        ];
         let (agent, mut value, mut start_and_stop) = (gpu.agent, 0, [Packet::EMPTY; 2]);
         let profile =
             Profile { agent, parameters: list.as_ptr(), parameter_count: list.len() as u32 };
@@ -149,7 +153,13 @@ impl Tracing {
             );
         }
         let handle = Handle { value, delete: Some(delete) };
-        gpu.tracing = Self { handle, start_and_stop, iterate: Some(iterate), mark: Some(mark), has_failed: false };
+        gpu.tracing = Self {
+            handle,
+            start_and_stop,
+            iterate: Some(iterate),
+            mark: Some(mark),
+            has_failed: false,
+        };
         Some(())
     }
 

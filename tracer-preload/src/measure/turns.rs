@@ -65,7 +65,12 @@ impl Lane {
     }
 
     pub fn destroy(&mut self, runtime: &Runtime) {
-        for signal in self.gates.iter_mut().chain([&mut self.progress, &mut self.collected]).filter(|it| **it != 0) {
+        for signal in self
+            .gates
+            .iter_mut()
+            .chain([&mut self.progress, &mut self.collected])
+            .filter(|it| **it != 0)
+        {
             (runtime.destroy_signal)(core::mem::take(signal));
         }
         (self.is_open, self.is_running, self.oldest) = (false, false, 0);
