@@ -19,6 +19,8 @@ use crate::sys::process::share_memory;
 use crate::sys::wait_readable;
 
 const PATIENCE: Duration = Duration::from_millis(100);
+/// Where every change wakes the thread.
+const PATIENCE_WITH_NOTICES: Duration = Duration::from_secs(1);
 /// Nothing tells of a process that is moved into a cgroup.
 const MEMBERSHIP_NS: u64 = 1_000_000_000;
 
@@ -103,7 +105,8 @@ impl Follower {
             let fds: Vec<_> =
                 attacher_now.pidfds().chain(notices).chain([stop.as_raw_fd()]).collect();
             drop(attacher_now);
-            wait_readable(&fds, PATIENCE);
+            let is_told_all = self.changes.is_some() && self.scope.cgroups.is_empty();
+            wait_readable(&fds, if is_told_all { PATIENCE_WITH_NOTICES } else { PATIENCE });
         }
     }
 

@@ -80,14 +80,15 @@ impl Account {
         let weight = 1.0 - (-elapsed_ns / SMOOTHING_NS).exp();
         let mut total_ns = 0.0;
         self.steady_load = 0.0;
-        for (name, slot) in traced.slots() {
+        for &slot in traced.slots() {
             let usage = Usage::read(kernel, slot);
             if usage.calls == 0 {
                 continue;
             }
             let called = self.called.entry(slot).or_insert_with(|| {
+                let name = traced.api_name(slot);
                 let layers: Vec<_> =
-                    traced.space.functions().filter(|(_, it)| it.api.name == *name).collect();
+                    traced.space.functions().filter(|(_, it)| Some(&it.api.name) == name).collect();
                 let tier = layers.first().map_or(Tier::Repeated, |(_, it)| Tier::of(it.api.kind));
                 Called {
                     usage: Usage::default(),

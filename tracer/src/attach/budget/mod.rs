@@ -112,8 +112,9 @@ impl Planner {
                     self.costs.approach(self.meter.stopwatch.measure());
                     measured_ns = now;
                 }
-                let calls_in_a_second = self.look() * 1e9 / self.costs.highest();
-                (looked_ns, due_bytes) = (now, bytes + (calls_in_a_second * BYTES_PER_CALL) as u64);
+                let allowance = self.look();
+                let safe_calls = self.unwatched_ns(allowance) / self.costs.highest();
+                (looked_ns, due_bytes) = (now, bytes + (safe_calls * BYTES_PER_CALL) as u64);
             }
             std::thread::park_timeout(POLL);
         }
@@ -121,6 +122,12 @@ impl Planner {
         let all = self.processes.into_values().chain(self.retired);
         let switches: Vec<_> = all.filter_map(|it| it.dismiss().switch).collect();
         switches.into_iter().for_each(|switch| _ = switch.join());
+    }
+
+    /// What may be spent before the next look. Nothing is sampled while there is credit.
+    fn unwatched_ns(&self, allowance: f64) -> f64 {
+        let credits = self.processes.values().map(|it| lock(&it.account).credit_ns);
+        credits.reduce(f64::min).unwrap_or(0.0).max(allowance * SECOND_NS as f64)
     }
 
     /// Gives the share of time that each process may be charged.

@@ -45,6 +45,8 @@ pub struct Traced {
     announced: Option<ProcessInfo>,
     files: FxHashMap<FileKey, ProbedFile>,
     slots: FxHashMap<Arc<str>, SlotUse>,
+    /// Their counts are read with cold caches, which is far faster in the order of memory.
+    sorted_slots: Vec<u32>,
     sites: FxHashMap<u64, Site>,
     /// What has been reported already.
     said: FxHashSet<String>,
@@ -67,6 +69,7 @@ impl Traced {
             announced: None,
             files: FxHashMap::default(),
             slots: FxHashMap::default(),
+            sorted_slots: Vec::new(),
             sites: FxHashMap::default(),
             said: FxHashSet::default(),
         }
@@ -80,8 +83,12 @@ impl Traced {
         !self.slots.is_empty()
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (&Arc<str>, u32)> {
-        self.slots.iter().map(|(name, used)| (name, used.slot))
+    pub fn slots(&self) -> &[u32] {
+        &self.sorted_slots
+    }
+
+    pub fn api_name(&self, slot: u32) -> Option<&Arc<str>> {
+        self.slots.iter().find_map(|(name, used)| (used.slot == slot).then_some(name))
     }
 
     /// Brings the probes in step with `sampled`. It fails only for a thread that has ended.

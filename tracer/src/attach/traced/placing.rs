@@ -72,6 +72,7 @@ impl Traced {
             context.outbox.send(Message::Slot { slot, process: self.info.id, api: api.clone() });
             self.slots
                 .insert(api.name.clone(), SlotUse { slot, layers: Vec::new(), is_enabled: false });
+            self.sorted_slots.insert(self.sorted_slots.partition_point(|&it| it < slot), slot);
         }
         let SlotUse { slot, layers, .. } = self.slots.get_mut(&api.name)?;
         let layer = layers.iter().position(|layer| *layer == function).unwrap_or_else(|| {
