@@ -14,6 +14,11 @@ pub fn now_ns() -> u64 {
     read(libc::CLOCK_MONOTONIC)
 }
 
+/// The processor time that the calling thread has had.
+pub fn thread_cpu_ns() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 /// How far the clock that counts from boot is ahead of that of the probes, rounded up.
 pub fn suspended_ns() -> u64 {
     let before = now_ns();

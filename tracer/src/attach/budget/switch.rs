@@ -20,7 +20,7 @@ use crate::attach::tracefs::Definition;
 use crate::attach::{Attacher, Context, Kernel, Message, Outbox};
 use crate::event::{GapKind, ProcessId};
 use crate::output::units::counted;
-use crate::sys::clock::now_ns;
+use crate::sys::clock::{now_ns, thread_cpu_ns};
 use crate::sys::process::{make_thread_urgent, on_cpu};
 
 /// Closing a link takes the kernel up to half of this.
@@ -36,6 +36,8 @@ const CHECK_NS: u64 = 10_000_000;
 const SWITCH_CALLS: f64 = 16.0;
 /// Where no core is idle, the work of switching displaces a caller for about this many calls.
 const DISPLACED_CALLS: f64 = 64.0;
+/// Where calls are cheap, that work is worth more of them. Callers lose this share of its time.
+const DISPLACED_SHARE: f64 = 0.5;
 /// A window's calls should cost this many times its switching, or its edges are all that it sees.
 const WORTH: f64 = 5.0;
 /// Above this load, the estimate depends enough on the cost of a call to measure that each time.
@@ -93,18 +95,20 @@ impl Switch {
         // Averages over windows: the cost per time while open, and that of opening and closing.
         let (mut load, mut fixed_ns, mut length_ns) = (0.0, 0.0, 1e6);
         for round in 1u64.. {
-            let idle_before = self.idle_hits();
+            let (idle_before, cpu_before_ns) = (self.idle_hits(), thread_cpu_ns());
             let (links, version, sites) = self.link()?;
             let window = self.watch(version, length_ns as u64);
             let end_ns = now_ns();
             unlink(links);
 
             let idle_hits = self.idle_hits().saturating_sub(idle_before) as f64;
+            let displaced_ns = (thread_cpu_ns() - cpu_before_ns) as f64 * DISPLACED_SHARE;
             let mut account = lock(&self.account);
             let price = |&slot| account.costs.of(account.hits(slot), Usage::ONE_CALL);
             let call_ns = self.loads.keys().map(price).reduce(f64::max);
+            let work_ns = (sites as f64 * SWITCH_CALLS + DISPLACED_CALLS) * account.costs.lowest();
             let switch_ns = idle_hits * self.surcharge * call_ns.unwrap_or(account.costs.highest())
-                + (sites as f64 * SWITCH_CALLS + DISPLACED_CALLS) * account.costs.lowest();
+                + work_ns.max(displaced_ns);
             account.spend(switch_ns);
             let available = (account.allowance - account.steady_load).max(0.1 * account.allowance)
                 * if account.credit_ns < 0.0 { 0.5 } else { 1.0 };
