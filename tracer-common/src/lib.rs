@@ -221,16 +221,16 @@ pub struct Counts {
 /// The chill of a hit that finds nothing of the probes in the processor's caches.
 pub const FULL_CHILL: u64 = 16;
 
-/// How cold the caches are once a thread has had no hit for this long. The cost of a hit grows
-/// about as the root of the pause, from 30 us to 8 ms.
+/// How cold the caches are once a thread has had no hit for this long. Busy neighbours empty
+/// them within a millisecond, and the budget must hold on such a host too.
 #[inline(always)]
 pub const fn chill_after(pause_ns: u64) -> u64 {
     match pause_ns >> 15 {
         0 => 0,
         1..4 => 1,
-        4..16 => 2,
-        16..64 => 4,
-        64..256 => 8,
+        4..8 => 2,
+        8..16 => 4,
+        16..32 => 8,
         _ => FULL_CHILL,
     }
 }

@@ -22,6 +22,8 @@ const CALLS_IN_BATCH: u32 = 8;
 const IN_REAL_CODE: f64 = 1.05;
 /// What cold caches add to a call, as a multiple of its cost in a tight loop.
 const USUAL_CHILL: f64 = 6.0;
+/// Where the kernel's probes are fast, misses in the caches take no less time.
+const LEAST_USUAL_CHILL_NS: f64 = 25e3;
 
 /// Each returns zero. The kernel emulates the first instruction of the first, and steps the others'.
 macro_rules! subjects {
@@ -137,8 +139,12 @@ impl Costs {
 
     /// For the first measurement, which follows no pause.
     pub fn with_usual_chill(self) -> Self {
-        Self { cold: USUAL_CHILL * self.lowest(), ..self }
+        Self { cold: usual_chill_ns(self.lowest()), ..self }
     }
+}
+
+fn usual_chill_ns(warm_ns: f64) -> f64 {
+    (USUAL_CHILL * warm_ns).max(LEAST_USUAL_CHILL_NS)
 }
 
 impl fmt::Display for Costs {
@@ -208,7 +214,7 @@ impl Stopwatch {
             batches.sort_by(f64::total_cmp);
             batches[BATCHES / 2]
         });
-        Costs { warm, cold: (first_ns - warm[0]).clamp(0.0, 2.0 * USUAL_CHILL * warm[0]) }
+        Costs { warm, cold: (first_ns - warm[0]).clamp(0.0, 2.0 * usual_chill_ns(warm[0])) }
     }
 
     /// Makes calls of the cheapest kind, and gives the time that the fastest batch took for each.

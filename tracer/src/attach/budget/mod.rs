@@ -107,8 +107,8 @@ impl Planner {
             let (now, bytes) = (now_ns(), self.ring_end.word(0).load(Ordering::Relaxed));
             if bytes >= due_bytes || now - looked_ns >= SECOND_NS {
                 // The cost follows the processor's clock and load. Estimates depend on it.
-                let is_sampling = self.processes.values().any(|it| it.switch.is_some());
-                if now - measured_ns >= SECOND_NS * if is_sampling { 1 } else { 30 } {
+                let is_busy = self.processes.values().any(Governed::is_busy);
+                if now - measured_ns >= SECOND_NS * if is_busy { 1 } else { 30 } {
                     self.costs.approach(self.meter.stopwatch.measure());
                     measured_ns = now;
                 }
@@ -198,6 +198,12 @@ impl Planner {
 }
 
 impl Governed {
+    /// It is sampled, or would be if calls cost twice their price.
+    fn is_busy(&self) -> bool {
+        let account = lock(&self.account);
+        self.switch.is_some() || 2.0 * account.steady_load > account.allowance
+    }
+
     fn dismiss(self) -> Self {
         lock(&self.account).is_closed = true;
         self.switch.iter().for_each(|switch| switch.thread().unpark());
