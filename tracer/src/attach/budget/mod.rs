@@ -29,7 +29,7 @@ use crate::sys::{SharedMemory, page_size};
 const SECOND_NS: u64 = 1_000_000_000;
 const POLL: Duration = Duration::from_millis(50);
 /// The rest of the budget is for bursts, and for hits that cost more than measured.
-const PLANNED_SHARE: f64 = 0.6;
+const PLANNED_SHARE: f64 = 0.5;
 /// The least that a call puts into the ring.
 const BYTES_PER_CALL: f64 = 40.0;
 
