@@ -3,6 +3,8 @@
 #   5.2.3/   include/ and lib/ of Debian's ROCr, HIP and comgr, unpacked and not installed, so
 #            that the system gains no real thunk that a test could load by mistake
 #   6.1.0/   include/ and lib/ of conda-forge's ROCr
+#   6.3.3/   conda-forge's HIP and ROCr with all that they load. They run only without a device,
+#            since that ROCr has its thunk built in
 set -euo pipefail
 
 root=${NPU_TRACE_CACHE:-$HOME/.cache/npu-trace}/rocm
@@ -33,6 +35,12 @@ conda() {
     micromamba create --quiet --yes --prefix "$1" --channel conda-forge --no-deps "$2"
 }
 
+conda_with_dependencies() {
+    local folder=$1
+    shift
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@"
+}
+
 installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n')
 missing=()
 for package in "${system[@]}"; do
@@ -49,3 +57,4 @@ mkdir -p "$root"
 once 5.2.3 debian libhsa-runtime64-1 libhsa-runtime-dev libhsakmt-dev libamdhip64-5 \
     libamdhip64-dev libamd-comgr2
 once 6.1.0 conda rocr-runtime=6.1.0
+once 6.3.3 conda_with_dependencies hip-runtime-amd=6.3.3 rocr-runtime=6.3.3

@@ -3,6 +3,7 @@
 //! Every struct is `repr(C)`, free of implicit padding, and valid for any bytes.
 #![no_std]
 
+pub mod exits;
 pub mod places;
 pub mod stacks;
 
@@ -43,27 +44,71 @@ pub struct Namespace {
     pub inode: u64,
 }
 
-/// What to do at a probed address.
+/// What to do at a probed address. It may be an entry, an exit, or both.
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Site {
     /// Names one API in one process, and indexes its totals.
     pub slot: u32,
     pub plan: u16,
-    pub role: u8,
+    /// The index of the first [`exits::Exit`] to try here, or zero.
+    pub exit: u16,
+    /// The bits of [`role`].
+    pub role: u16,
     /// One bit that tells apart the functions that stand for the same API.
-    pub layer: u8,
+    pub layer: u16,
+    /// Unless both are zero, a caller within this many [`REACH_BYTES`] before and after the site is
+    /// the runtime itself, whose own use of its functions is no call of the API.
+    pub own_code: [u16; 2],
 }
 
+/// No page is smaller, so a file's code starts and ends on a multiple of this.
+pub const REACH_BYTES: u64 = 4096;
+
 pub mod role {
-    /// An entry whose exit comes through a uretprobe.
-    pub const ENTRY_WITH_TRAMPOLINE: u8 = 0;
-    /// An entry whose exit comes through a probe on a return instruction.
-    pub const ENTRY_WITH_RET: u8 = 1;
-    pub const ENTRY_ONLY: u8 = 2;
-    pub const RET: u8 = 3;
-    /// The loader's notice of a new library: stop the thread for the tracer.
-    pub const HOLD: u8 = 4;
+    pub const ENTRY: u16 = 1;
+    /// Probes wait for this call's return.
+    pub const TIMED: u16 = 1 << 1;
+    /// The function has a way out that no probe sees.
+    pub const MAY_RETURN_UNSEEN: u16 = 1 << 2;
+    /// The function may end by jumping to another, whose return is then its own.
+    pub const JUMPS_ON: u16 = 1 << 3;
+    /// The function has a loop that comes back to its entry.
+    pub const LOOPS_BACK: u16 = 1 << 4;
+    pub const OPERATOR: u16 = 1 << 5;
+    /// An operator stands for such a call that it makes.
+    pub const NOT_IN_OPERATOR: u16 = 1 << 6;
+    /// The kernel single-steps the instruction here, which costs far more than the trap.
+    pub const STEPPED: u16 = 1 << 7;
+    /// There is new code to probe, as at the loader's notice: stop the thread for the tracer.
+    pub const HOLD: u16 = 1 << 8;
+    /// Its outputs are read at its exit, which must therefore come after its last store.
+    pub const HAS_OUTPUTS: u16 = 1 << 9;
+    /// Only in an open call: its parent has the same name, so it is no call of its own.
+    pub const INNER_LAYER: u16 = 1 << 10;
+}
+
+/// Where the kernel keeps what a thread does with signals. All zero if that is not known.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct SignalLayout {
+    /// In its task.
+    pub blocked: u32,
+    pub handlers: u32,
+    /// In the struct that `handlers` points to.
+    pub actions: u32,
+}
+
+/// The signals that stop a thread for its tracer, and do nothing once nobody traces it.
+pub mod hold_signal {
+    /// SIGURG, SIGWINCH and SIGCHLD, each only while it has no handler.
+    pub const IGNORED: [u32; 3] = [23, 28, 17];
+    /// glibc lets no thread block this one. Its handler, which a program has from its second
+    /// thread on, ignores what glibc did not send.
+    pub const OF_GLIBC: u32 = 33;
+    /// SIGCONT stops a traced thread even while it is blocked. It comes last, because it also
+    /// interrupts the system calls of the other threads.
+    pub const UNBLOCKABLE: u32 = 18;
 }
 
 /// What to capture from a call. The programs know no API, only plans.
@@ -199,6 +244,10 @@ pub mod flag {
     pub const NO_RETURN: u8 = 1;
     /// Entry: the words from the stack could not be read.
     pub const NO_STACK: u8 = 2;
+    /// Entry: the call may return without a probe seeing it, so a missing exit means nothing.
+    pub const MAY_RETURN_UNSEEN: u8 = 4;
+    /// Entry: the arguments that are secrets were replaced by their digests. The tracer sets this.
+    pub const DIGESTED: u8 = 0x40;
     /// Entry: the caller is the runtime that this API lies under. The tracer sets this.
     pub const FROM_ABOVE: u8 = 0x80;
     /// Exit: the output was read.
@@ -210,6 +259,13 @@ pub mod flag {
 pub struct Counts {
     pub calls: u64,
     pub lost_events: u64,
+    /// The calls that have [`flag::MAY_RETURN_UNSEEN`].
+    pub unsure_calls: u64,
+    /// The other calls that are not [`role::TIMED`].
+    pub counted_calls: u64,
+    /// The breakpoints that were hit, whatever came of it, and how many of them were stepped.
+    pub traps: u64,
+    pub steps: u64,
     /// The sum of [`chill_after`] over its entries and exits.
     pub chill: u64,
     /// The processor of the latest hit that had any chill.

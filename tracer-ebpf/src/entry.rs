@@ -1,10 +1,10 @@
 //! A call begins.
 
 use aya_ebpf::helpers::bpf_ktime_get_ns;
-use npu_trace_common::{MAX_DEPTH, Site, counter, flag, read, role, special, tag};
+use npu_trace_common::{MAX_DEPTH, REACH_BYTES, Site, counter, flag, read, role, special, tag};
 
 use crate::registers::Registers;
-use crate::thread::{self, Thread};
+use crate::thread::{self, Frame, Thread};
 use crate::{capture, maps, ring, stacks, totals};
 
 #[inline(always)]
@@ -14,18 +14,24 @@ pub fn enter(
     site: &Site,
     may_sleep: bool,
 ) -> Option<()> {
+    if is_own_call(registers, site) {
+        return None;
+    }
     if thread.depth != 0 && continues_open_call(thread, registers, site) {
         return None;
     }
-    totals::count_call(site.slot);
+    totals::count_call(site);
     let plan = maps::element(&maps::PLANS, site.plan.into())?;
     let depth = thread.depth;
-    let returns = site.role != role::ENTRY_ONLY && depth < MAX_DEPTH as u64;
+    let returns = site.role & role::TIMED != 0 && depth < MAX_DEPTH as u64;
     let header = &mut thread.event.header;
     header.slot = site.slot;
     header.tag = tag::ENTRY;
     header.depth = depth as u8;
-    header.flags = if returns { 0 } else { flag::NO_RETURN };
+    // Both bits have the same place, which spares the verifier a branch.
+    const _: () = assert!(role::MAY_RETURN_UNSEEN == flag::MAY_RETURN_UNSEEN as u16);
+    header.flags = site.role as u8 & flag::MAY_RETURN_UNSEEN;
+    header.flags |= if returns { 0 } else { flag::NO_RETURN };
     header.blobs = 0;
     capture::arguments(thread, registers, plan, may_sleep);
     if plan.reads[0].kind != read::NONE {
@@ -35,8 +41,9 @@ pub fn enter(
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_ns() };
     totals::count_chill(site.slot, now - core::mem::replace(&mut thread.event.header.time_ns, now));
-    if push(thread, registers.sp(), site) && plan.output_bytes[0] != 0 {
-        let frame = thread.top()?;
+    if let Some(frame) = push(thread, registers, site)
+        && plan.output_bytes[0] != 0
+    {
         capture::keep_for_exit(thread, plan, frame);
     }
     // Words past an unknown last argument are the caller's own business.
@@ -46,17 +53,27 @@ pub fn enter(
 }
 
 #[inline(always)]
-fn push(thread: &mut Thread, sp: u64, site: &Site) -> bool {
-    let Some(frame) = thread.frame(thread.depth) else { return false };
-    frame.sp = sp;
+fn is_own_call(registers: Registers, site: &Site) -> bool {
+    let [before, after] = site.own_code.map(u64::from);
+    let first = (registers.ip() / REACH_BYTES).wrapping_sub(before);
+    after != 0 && (registers.return_address() / REACH_BYTES).wrapping_sub(first) < before + after
+}
+
+#[inline(always)]
+fn push(thread: &mut Thread, registers: Registers, site: &Site) -> Option<&'static mut Frame> {
+    let frame = thread.frame(thread.depth)?;
+    frame.sp = registers.sp();
+    frame.frame_pointer = registers.frame_pointer();
     frame.start_ns = thread.event.header.time_ns;
     frame.slot = site.slot;
     frame.plan = site.plan;
     frame.role = site.role;
     frame.layers = site.layer;
-    frame.forwarded = 0;
+    if Registers::HAS_LINK || site.role & role::JUMPS_ON != 0 {
+        frame.return_address = registers.return_address();
+    }
     thread.depth += 1;
-    true
+    Some(frame)
 }
 
 /// While a link is being replaced, the old and the new one both run the program for one hit.
@@ -65,44 +82,56 @@ fn links_overlap() -> bool {
     maps::element(&maps::COUNTERS, counter::OVERLAPPING_LINKS).is_some_and(|links| *links != 0)
 }
 
-/// Drops the frames that cannot be open any more, and says whether this entry is only another
-/// layer of the call on top.
+/// Drops the frames that cannot be open any more, and says whether this entry is only a part of
+/// the call on top.
 #[inline(never)]
 fn continues_open_call(thread: &mut Thread, registers: Registers, site: &Site) -> bool {
     let sp = registers.sp();
     thread::drop_frames_below(thread, sp);
     let Some(top) = thread.top() else { return false };
-    if top.sp == sp && top.slot == site.slot && top.layers & site.layer != 0 && links_overlap() {
+    if is_call_of(top, sp, site) && (site.role & role::LOOPS_BACK != 0 || links_overlap()) {
         return true;
     }
-    let is_next_layer = |slot, layers| slot == site.slot && layers & site.layer == 0;
-    if top.sp == sp
-        && top.role != role::ENTRY_WITH_TRAMPOLINE
-        && is_next_layer(top.slot, top.layers)
-    {
-        // It jumped here and will never return by itself, so this function's return is its own.
-        top.role = site.role;
-        top.layers |= site.layer;
-        return true;
-    }
-    if top.role == role::ENTRY_ONLY {
+    if top.role & role::TIMED == 0 {
         thread.depth -= 1;
     }
-    // After a tail jump, the return address is the kernel's trampoline, at the start of its page.
-    // Any other frame at this depth is left over from an earlier call.
-    if thread.top().is_some_and(|top| top.sp == sp) && registers.return_address() & 0xfff != 0 {
-        thread::drop_frames_below(thread, sp + 1);
+    if let Some(top) = thread.top().filter(|top| top.sp == sp) {
+        if !has_jumped_here(thread, top, registers, site) {
+            thread::drop_frames_below(thread, sp + 1);
+        } else if top.slot == site.slot {
+            top.layers |= site.layer;
+            return true;
+        } else if site.own_code[1] != 0 {
+            // The runtime's own call again, though the return address is the program's.
+            return true;
+        }
     }
     let Some(parent) = thread.top() else { return false };
-    if !is_next_layer(parent.slot, parent.layers) {
+    if site.role & role::NOT_IN_OPERATOR != 0 && parent.role & role::OPERATOR != 0 {
+        return true;
+    }
+    if parent.slot != site.slot || parent.layers & site.layer != 0 {
         return false;
     }
-    let layers = parent.layers | site.layer;
-    if push(thread, sp, site)
-        && let Some(frame) = thread.top()
-    {
-        frame.layers = layers;
-        frame.forwarded = 1;
+    if let Some(frame) = push(thread, registers, site) {
+        frame.layers |= parent.layers;
+        frame.role |= role::INNER_LAYER;
     }
     true
+}
+
+#[inline(always)]
+fn is_call_of(frame: &Frame, sp: u64, site: &Site) -> bool {
+    frame.sp == sp && frame.slot == site.slot && frame.layers & site.layer != 0
+}
+
+/// A frame at this very stack pointer has either jumped here, or was left by an exception or a
+/// longjmp. Only a jump keeps the return address, and no function jumps to itself.
+#[inline(always)]
+fn has_jumped_here(thread: &mut Thread, top: &Frame, registers: Registers, site: &Site) -> bool {
+    let below = thread.frame(thread.depth.wrapping_sub(2));
+    top.role & role::JUMPS_ON != 0
+        && !is_call_of(top, top.sp, site)
+        && !below.is_some_and(|below| is_call_of(below, top.sp, site))
+        && top.return_address == registers.return_address()
 }

@@ -12,6 +12,7 @@ mod capture;
 mod doorbell;
 mod entry;
 mod exit;
+mod hold;
 mod maps;
 mod places;
 mod python;
@@ -22,15 +23,12 @@ mod stacks;
 mod thread;
 mod totals;
 
-use aya_ebpf::helpers::bpf_send_signal_thread;
-use aya_ebpf::macros::{uprobe, uretprobe};
-use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use aya_ebpf::macros::uprobe;
+use aya_ebpf::programs::ProbeContext;
 use aya_log_ebpf::debug;
 use npu_trace_common::{counter, role};
 
 use registers::Registers;
-
-const SIGSTOP: u32 = 19;
 
 #[uprobe]
 pub fn on_hit(context: ProbeContext) -> u32 {
@@ -53,36 +51,33 @@ fn hit(context: &ProbeContext, may_sleep: bool) -> Option<()> {
         Some(state) => sites::recall(state, registers.ip())?,
         None => sites::look_up(me, registers.ip())?,
     };
-    match site.role {
-        role::HOLD => {
-            // SAFETY: the helper takes no pointers.
-            unsafe { bpf_send_signal_thread(SIGSTOP) };
-        }
-        role::RET => exit::at_instruction(state, registers, site.slot),
-        _ => {
-            if state.is_none() {
-                debug!(context, "new state for thread {}", me.value);
-                state = thread::create(me);
-            }
-            match state {
-                Some(state) => entry::enter(state, registers, &site, may_sleep)?,
-                None => {
-                    totals::count(counter::THREADS_FULL);
-                    totals::count_call(site.slot);
-                    totals::count_loss(site.slot);
-                }
-            }
-        }
+    if site.role & role::HOLD != 0 {
+        hold::stop_for_tracer();
     }
+    if site.role == role::HOLD && site.exit == 0 {
+        return None;
+    }
+    totals::count_trap(&site);
+    if state.is_none() {
+        debug!(context, "new state for thread {}", me.value);
+        state = thread::create(me);
+    }
+    let Some(state) = state else {
+        if site.role & role::ENTRY != 0 {
+            totals::count(counter::THREADS_FULL);
+            totals::count_call(&site);
+            totals::count_loss(site.slot);
+        }
+        return None;
+    };
+    if site.role & role::ENTRY != 0 {
+        entry::enter(state, registers, &site, may_sleep);
+    }
+    if site.exit != 0 {
+        exit::leave(state, registers, site.exit);
+    }
+    thread::release_if_idle(state);
     Some(())
-}
-
-#[uretprobe]
-pub fn on_return(context: RetProbeContext) -> u32 {
-    if let Some(state) = thread::find(thread::identify()) {
-        exit::at_trampoline(state, Registers::new(context.regs.cast()));
-    }
-    0
 }
 
 /// The kernel's floor, for the benchmark.

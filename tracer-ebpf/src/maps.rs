@@ -4,6 +4,7 @@ use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
+use npu_trace_common::exits::{Exit, MAX_EXITS};
 use npu_trace_common::{
     Counts, InProcess, MAX_NAMESPACES, MAX_PLANS, Namespace, Octave, Plan, Site, counter,
 };
@@ -39,6 +40,8 @@ pub static THREADS: Array<Thread> = Array::with_max_entries(1, 0);
 static THREAD_OWNERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static PLANS: Array<Plan> = Array::with_max_entries(MAX_PLANS, 0);
+#[map]
+pub static EXITS: Array<Exit> = Array::with_max_entries(MAX_EXITS, 0);
 #[map]
 pub static COUNTERS: Array<u64> = Array::with_max_entries(counter::COUNT, BPF_F_MMAPABLE);
 #[map]

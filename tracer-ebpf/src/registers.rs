@@ -1,11 +1,15 @@
 //! The probed thread's registers and memory.
 
 use aya_ebpf::helpers::generated::bpf_probe_read_user;
+use npu_trace_common::MAX_WORDS;
+use npu_trace_common::exits::NO_REGISTER;
 
 #[cfg(bpf_target_arch = "x86_64")]
 mod layout {
     pub const ARGUMENTS: [usize; 6] = [14, 13, 12, 11, 9, 8];
-    pub const RESULT: usize = 10;
+    /// In the order in which instructions, and so the exits, number them.
+    pub const GENERAL: [usize; 16] = [10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0];
+    pub const FLAGS: usize = 18;
     pub const FRAME: usize = 4;
     pub const IP: usize = 16;
     pub const SP: usize = 19;
@@ -16,7 +20,9 @@ mod layout {
 #[cfg(bpf_target_arch = "aarch64")]
 mod layout {
     pub const ARGUMENTS: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
-    pub const RESULT: usize = 0;
+    /// The result and the stack pointer, where x86-64 has them.
+    pub const GENERAL: [usize; 5] = [0, 0, 0, 0, SP];
+    pub const FLAGS: usize = 33;
     pub const FRAME: usize = 29;
     pub const LINK: usize = 30;
     pub const IP: usize = 32;
@@ -33,6 +39,9 @@ pub const PUSHED_WORDS: usize = layout::PUSHED as usize / 8;
 pub struct Registers(*const u64);
 
 impl Registers {
+    /// Whether the return address is in a register.
+    pub const HAS_LINK: bool = layout::PUSHED == 0;
+
     pub fn new(pt_regs: *const u64) -> Self {
         Self(pt_regs)
     }
@@ -48,8 +57,17 @@ impl Registers {
         self.get(layout::ARGUMENTS[position])
     }
 
-    pub fn result(self) -> u64 {
-        self.get(layout::RESULT)
+    /// The verifier forbids choosing a register by a computed offset, but not a word of a copy.
+    #[inline(always)]
+    pub fn copy_into(self, words: &mut [u64; MAX_WORDS]) {
+        for (word, index) in words.iter_mut().zip(layout::GENERAL) {
+            *word = self.get(index);
+        }
+        words[usize::from(NO_REGISTER)] = 0;
+    }
+
+    pub fn flags(self) -> u64 {
+        self.get(layout::FLAGS)
     }
 
     pub fn ip(self) -> u64 {
@@ -62,11 +80,6 @@ impl Registers {
 
     pub fn frame_pointer(self) -> u64 {
         self.get(layout::FRAME)
-    }
-
-    /// In a uretprobe: what the stack pointer was at the entry.
-    pub fn sp_before_return(self) -> u64 {
-        self.sp() - layout::PUSHED
     }
 
     pub fn stack_arguments(self) -> u64 {

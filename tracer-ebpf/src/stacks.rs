@@ -6,8 +6,8 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use npu_trace_common::counter;
 use npu_trace_common::stacks::{NATIVE, NATIVE_BLOB, NATIVE_STACK_BYTES, PYTHON};
 
-use crate::registers::Registers;
-use crate::thread::Thread;
+use crate::registers::{PUSHED_WORDS, Registers, read_integer};
+use crate::thread::{Frame, Thread};
 use crate::{maps, python, ring, totals};
 
 /// Whether any native stack is wanted. If not, the verifier skips that code.
@@ -37,16 +37,17 @@ pub fn at_entry(thread: &mut Thread, registers: Registers, wanted: u8) {
 }
 
 #[inline(always)]
-pub fn at_exit(thread: &mut Thread, registers: Registers, has_returned: bool, latency_ns: u64) {
+pub fn at_exit(thread: &mut Thread, frame: &Frame, latency_ns: u64) {
     let slow_ns = SLOW_NS.load();
     // Kept as two checks, so that the verifier can skip the rest.
     if slow_ns != 0 && latency_ns >= maps::opaque(slow_ns as usize) as u64 {
         python::send_frames(thread);
-        // Both are read, since the verifier forbids choosing a register by a computed offset.
-        let returned = (registers.ip(), registers.sp());
-        let returning = (registers.return_address(), registers.stack_arguments());
-        let (ip, sp) = if has_returned { returned } else { returning };
-        send_native(thread, ip, sp, registers.frame_pointer());
+        // The epilogue may not have run yet, so the caller's registers are those of the entry.
+        let ip = match Registers::HAS_LINK {
+            true => frame.return_address,
+            false => read_integer(frame.sp, 8).unwrap_or(0),
+        };
+        send_native(thread, ip, frame.sp + 8 * PUSHED_WORDS as u64, frame.frame_pointer);
     }
 }
 

@@ -7,6 +7,7 @@ use npu_trace_common::{
     Header, InProcess, MAX_DEPTH, MAX_NAMESPACES, MAX_WORDS, RESIDENT_THREADS, counter, process_key,
 };
 
+use crate::exit::Returning;
 use crate::maps::ThreadOwners;
 use crate::sites::{KNOWN_SITES, KnownSite};
 use crate::{maps, places, totals};
@@ -15,15 +16,16 @@ use crate::{maps, places, totals};
 pub struct Frame {
     /// The stack pointer at the entry, which pairs it with its return.
     pub sp: u64,
+    pub frame_pointer: u64,
+    /// On x86-64 it takes a read, so there only a call that may jump on has it.
+    pub return_address: u64,
     pub start_ns: u64,
     pub kept: [u64; 2],
     pub slot: u32,
     pub plan: u16,
-    pub role: u8,
+    pub role: u16,
     /// The layers that this call has passed through so far.
-    pub layers: u8,
-    /// Not a call of its own: its parent has the same name and only forwards.
-    pub forwarded: u64,
+    pub layers: u16,
 }
 
 /// An event being put together. Per-CPU space would not do, since uprobes can be preempted.
@@ -44,6 +46,7 @@ pub struct Thread {
     place: u32,
     pub exits: u32,
     pub event: Event,
+    pub returning: Returning,
     pub frames: [Frame; MAX_DEPTH],
     pub sites: [KnownSite; KNOWN_SITES],
 }

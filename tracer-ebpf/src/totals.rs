@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use npu_trace_common::places::octave_key;
-use npu_trace_common::{BUCKETS_PER_OCTAVE, bucket_of, chill_after, counter};
+use npu_trace_common::{BUCKETS_PER_OCTAVE, Site, bucket_of, chill_after, counter, role};
 
 use crate::maps::OctaveOwners;
 use crate::{maps, places};
@@ -30,9 +30,24 @@ pub fn count(index: u32) {
 }
 
 #[inline(always)]
-pub fn count_call(slot: u32) {
-    if let Some(counts) = maps::element(&maps::COUNTS, slot) {
+pub fn count_trap(site: &Site) {
+    if let Some(counts) = maps::element(&maps::COUNTS, site.slot) {
+        add(&mut counts.traps, 1);
+        if site.role & role::STEPPED != 0 {
+            add(&mut counts.steps, 1);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn count_call(site: &Site) {
+    if let Some(counts) = maps::element(&maps::COUNTS, site.slot) {
         add(&mut counts.calls, 1);
+        if site.role & role::MAY_RETURN_UNSEEN != 0 {
+            add(&mut counts.unsure_calls, 1);
+        } else if site.role & role::TIMED == 0 {
+            add(&mut counts.counted_calls, 1);
+        }
     }
 }
 

@@ -122,7 +122,7 @@ pub enum Fact {
     },
     Gap(Gap),
     Window(Window),
-    /// What the probes have cost the process's threads so far, under a budget.
+    /// What the probes have cost the process's threads so far.
     Overhead {
         process: ProcessId,
         added_ns: u64,
@@ -175,6 +175,7 @@ pub struct ProcessInfo {
     pub id: ProcessId,
     pub pid: u32,
     pub container_pid: Option<u32>,
+    #[serde(deserialize_with = "crate::secrets::deserialize_command")]
     pub command: String,
     pub rank: Option<u32>,
     /// The device that open files or the environment point to.
@@ -214,6 +215,10 @@ pub struct Totals {
     pub slot: u32,
     pub calls: u64,
     pub lost_events: u64,
+    /// The calls that may have returned without a probe seeing it.
+    pub unsure_calls: u64,
+    /// Those whose return was of no interest.
+    pub counted_calls: u64,
     pub errors: u64,
     pub total_ns: u64,
     pub min_ns: u64,

@@ -36,6 +36,7 @@ mod merge;
 mod output;
 mod record;
 mod recording;
+mod secrets;
 mod stacks;
 mod stuck;
 mod subscriber;
@@ -61,6 +62,6 @@ pub fn main() -> std::process::ExitCode {
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::discover::prologue::exercise as prologue;
+    pub use crate::discover::code::exercise as code;
     pub use crate::recording::exercise as recording;
 }

@@ -90,7 +90,7 @@ impl Subscriber {
     pub fn subscribe(pid: u32) -> Result<Self, Error> {
         let scope = public(Scope::new(&[pid], &[], false))?;
         let mut session =
-            public(Session::new(Options { with_children: true, ..Options::default() }, &scope))?;
+            public(Session::new(Options { with_children: true, changes_selection: true, ..Options::default() }, &scope))?;
         public(session.follow(scope, true))?;
         Ok(Self { session, analysis: Analysis::new(Delivery::default()) })
     }

@@ -104,6 +104,15 @@ impl Summary {
         format!("{rank}{} pid {}", origin.host, of.pid)
     }
 
+    /// A crash is more often the cause, and being told to end the consequence.
+    pub fn put_deaths_first(&mut self) {
+        let is_order = |of: &Of<FindingRow>| {
+            let process = self.processes.iter().find(|it| it.process == of.process);
+            process.is_some_and(|it| matches!(it.row.killed_by, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP)))
+        };
+        self.findings.sort_by_cached_key(|of| if of.row.kind == FindingRow::KILLED { u8::from(is_order(of)) } else { 2 });
+    }
+
     /// Adds another recording's tables, whose times must be on this summary's clock.
     pub fn append(&mut self, other: Self, origin: &Origin) {
         let offset = self.processes.iter().map(|it| it.process).max().unwrap_or(0);
@@ -132,6 +141,7 @@ impl Summary {
             in_flight
         );
         tables!(findings, waits, allocation_sites, out_of_memory, slow_calls, last_collectives);
+        self.put_deaths_first();
         self.meta.device_times |= other.meta.device_times;
         let (ours, theirs) = (&mut self.coverage, other.coverage);
         macro_rules! sums {
@@ -171,6 +181,8 @@ pub struct ProcessRow {
     pub returns: &'static str,
     pub probed_functions: usize,
     pub added_ns: Option<u64>,
+    pub slowdown: Option<f64>,
+    pub killed_by: Option<i32>,
     pub vendors: Vec<String>,
     pub libraries: Vec<Library>,
 }
@@ -326,6 +338,10 @@ pub struct DispatchRow {
 pub struct FindingRow {
     pub kind: &'static str,
     pub text: String,
+}
+
+impl FindingRow {
+    pub const KILLED: &str = "killed";
 }
 
 #[derive(Serialize)]

@@ -16,7 +16,11 @@ pub struct Span {
 }
 
 impl Span {
-    fn length_ns(self) -> u64 {
+    pub fn of(process: &Process, last_ns: u64) -> Self {
+        Self { start_ns: process.start_ns, end_ns: process.end_ns.unwrap_or(last_ns) }
+    }
+
+    pub fn length_ns(self) -> u64 {
         self.end_ns.saturating_sub(self.start_ns).max(1)
     }
 
@@ -27,6 +31,7 @@ impl Span {
 
 pub fn in_process(process: &Process, span: Span, is_memory_exact: bool) -> Vec<FindingRow> {
     let found = [
+        (FindingRow::KILLED, killed(process)),
         ("sync_share", sync_share(process, span)),
         ("memory_growth", memory_growth(process, span).filter(|_| is_memory_exact)),
         ("synchronous_copies", synchronous_copies(process, span)),
@@ -34,6 +39,13 @@ pub fn in_process(process: &Process, span: Span, is_memory_exact: bool) -> Vec<F
         ("allocation_churn", allocation_churn(process, span)),
     ];
     found.into_iter().filter_map(|(kind, text)| Some(FindingRow { kind, text: text? })).collect()
+}
+
+fn killed(process: &Process) -> Option<String> {
+    let signal = process.info.killed_by?;
+    let name = signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), |name| format!("{name} (signal {signal})"));
+    let who = process.info.rank.map_or("The process".to_owned(), |rank| format!("Rank {rank}"));
+    Some(format!("{who} died of {name}"))
 }
 
 fn sync_share(process: &Process, span: Span) -> Option<String> {

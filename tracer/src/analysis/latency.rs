@@ -30,6 +30,12 @@ impl ApiTally {
         *self.error_counts.entry(if has_room { name } else { "other".into() }).or_default() += 1;
     }
 
+    /// A doorbell inside a launch is only counted, by design, and nothing is missing of it.
+    pub fn unpaired(&self) -> u64 {
+        let returns = self.totals.buckets.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
+        self.totals.calls.saturating_sub(returns).saturating_sub(self.totals.counted_calls)
+    }
+
     pub fn row(&self) -> ApiRow {
         let totals = &self.totals;
         let bucket = |&(index, count): &(u16, u64)| {
@@ -47,7 +53,7 @@ impl ApiTally {
             kind: self.api.kind.name(),
             calls: totals.calls,
             errors: totals.errors,
-            unpaired: totals.calls.saturating_sub(returns),
+            unpaired: self.unpaired(),
             error_counts: self.error_counts.clone(),
             total_ns: (returns > 0).then_some(totals.total_ns),
             min_ns,

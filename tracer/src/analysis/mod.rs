@@ -17,6 +17,7 @@ mod markers;
 mod process;
 mod profiler;
 mod sampling;
+mod slowdown;
 mod summarize;
 mod work;
 
@@ -297,7 +298,7 @@ impl<S: Sink> Consumer for Analysis<S> {
             }
             Fact::Overhead { process, added_ns } => {
                 if let Some(process) = self.processes.get_mut(process) {
-                    process.sampling.added_ns = Some(*added_ns);
+                    process.added_ns = Some(*added_ns);
                 }
             }
             Fact::Clock(sample) => {

@@ -17,6 +17,7 @@ use super::ledger::{Block, BlockKey, Ledger};
 use super::markers::Markers;
 use super::profiler::{Class, Held, Profiling, shape};
 use super::sampling::Sampling;
+use super::slowdown::ThreadShares;
 use super::work::{self, Names, WorkTotals};
 use super::{Shared, Sink};
 use crate::catalog::{Api, Kind, Role};
@@ -47,6 +48,9 @@ pub struct Process {
     pub profiling: Profiling,
     pub dispatches: Dispatches,
     pub sampling: Sampling,
+    pub threads: ThreadShares,
+    /// What the probes have cost its threads.
+    pub added_ns: Option<u64>,
     /// The calls that were open when the process or the trace ended.
     pub in_flight: Vec<InFlightRow>,
     /// An allocation or a free ended in a way that was not seen.
@@ -99,6 +103,8 @@ impl Process {
 
     fn begin(&mut self, tally: usize, entry: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
         shared.last_id += 1;
+        self.threads.count(entry);
+        let may_be_over = entry.flags & flag::NO_RETURN != 0;
         let open = self.open.begin(&self.apis[tally].api, entry, shared.last_id);
         // Taken at the entry: the operator frees its executor, which another thread may then get.
         if open.api.kind == Kind::Operator {
@@ -123,6 +129,11 @@ impl Process {
         }
         if open.api.kind == Kind::Doorbell {
             self.take_store(entry, sink);
+        }
+        let is_over = |open: &mut Box<Open>| open.is_only_counted();
+        if let Some(open) = may_be_over.then(|| self.open.take_innermost_if(entry.tid, is_over)).flatten() {
+            self.end(Call { open: &open, exit: None }, shared, sink);
+            self.open.recycle(open);
         }
     }
 
@@ -150,7 +161,9 @@ impl Process {
         if kind == Kind::EndCapture {
             self.graphs.end_capture(call);
         }
-        if call.succeeded() || (kind == Kind::Collective && call.is_benign()) {
+        // A ledger cannot go by what is likely, but a count of work can.
+        let is_likely_work = call.has_returned_unseen() && !matches!(kind, Kind::Allocate | Kind::Free);
+        if call.succeeded() || is_likely_work || (kind == Kind::Collective && call.is_benign()) {
             match (open.captured, kind) {
                 (true, Kind::Launch | Kind::Operator) => self.graphs.count_captured_launch(call),
                 (true, _) => None,

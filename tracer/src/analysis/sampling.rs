@@ -12,7 +12,6 @@ pub struct Sampling {
     apis: BTreeMap<Arc<str>, (Kind, Sampled)>,
     /// For each API, the part of its estimate that comes from saturated windows.
     doubtful_calls: BTreeMap<Arc<str>, u64>,
-    pub added_ns: Option<u64>,
 }
 
 impl Sampling {

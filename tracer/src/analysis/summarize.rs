@@ -1,20 +1,21 @@
 //! Puts the summary together from the state of an analysis.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::findings::{self, Span};
 use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
 use crate::catalog::Kind;
 use crate::event::ProcessId;
-use crate::output::units::{counted, duration};
+use crate::output::units::{self, counted, duration};
 use crate::summary::{Coverage, Of, ProcessRow, SlowCallRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {
     /// Only the tables of one process.
     pub fn summary_of(&self, id: ProcessId) -> Summary {
         let mut summary = Summary::default();
-        self.processes.get(&id).into_iter().for_each(|process| add_process(&mut summary, process));
+        self.processes.get(&id).into_iter().for_each(|process| add_process(&mut summary, process, self.last_ns));
         summary
     }
 
@@ -27,10 +28,11 @@ impl<S: Sink> Analysis<S> {
         let mut summary =
             Summary { schema: 1, meta, coverage: self.coverage.clone(), ..Default::default() };
         for process in self.processes.values() {
-            add_process(&mut summary, process);
+            add_process(&mut summary, process, self.last_ns);
             add_answers(&mut summary, process, self.last_ns);
         }
         summary.findings.extend(findings::late_rank(&self.shared.arrivals));
+        summary.put_deaths_first();
         if let Some(threshold_ns) = self.meta.slower_than_ns {
             let note = format!(
                 "Only calls of {} or more were recorded, so there is only the API table, which is complete.",
@@ -43,13 +45,14 @@ impl<S: Sink> Analysis<S> {
         coverage.unpaired_calls =
             summary.apis.iter().fold(0, |sum, api| sum.saturating_add(api.row.unpaired));
         let cut = summary.apis.iter().filter_map(|api| Some(api.row.sampled?.cut_calls)).sum();
-        add_notes(coverage, summary.in_flight.len() as u64, cut, self.notes_left_out);
+        let untimed = note_untimed(coverage, self.processes.values());
+        add_notes(coverage, summary.in_flight.len() as u64, cut, untimed, self.notes_left_out);
         summary
     }
 }
 
-fn add_process(summary: &mut Summary, process: &Process) {
-    let info = &process.info;
+fn add_process(summary: &mut Summary, process: &Process, last_ns: u64) {
+    let (info, wall_ns) = (&process.info, Span::of(process, last_ns).length_ns());
     let row = ProcessRow {
         command: info.command.clone(),
         container_pid: info.container_pid,
@@ -58,7 +61,9 @@ fn add_process(summary: &mut Summary, process: &Process) {
         attached_late: info.attached_late,
         returns: if info.safe_returns { "safe" } else { "auto" },
         probed_functions: info.probed_functions,
-        added_ns: process.sampling.added_ns,
+        added_ns: process.added_ns,
+        slowdown: process.added_ns.map(|added_ns| process.threads.slowdown(added_ns, wall_ns)),
+        killed_by: info.killed_by,
         vendors: info.vendors.clone(),
         libraries: info.libraries.clone(),
     };
@@ -108,7 +113,7 @@ fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Ite
 }
 
 fn add_answers(summary: &mut Summary, process: &Process, last_ns: u64) {
-    let span = Span { start_ns: process.start_ns, end_ns: process.end_ns.unwrap_or(last_ns) };
+    let span = Span::of(process, last_ns);
     let is_exact =
         memory_doubt(process, &summary.coverage).is_none() && process.ledger.evictions() == 0;
     add(&mut summary.findings, process, findings::in_process(process, span, is_exact));
@@ -145,9 +150,31 @@ fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> 
     }
 }
 
-fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, left_out: u64) {
+/// Names the APIs whose returns could not all be found, and gives their calls without a duration.
+fn note_untimed<'a>(coverage: &mut Coverage, processes: impl Iterator<Item = &'a Process>) -> u64 {
+    const NAMED: usize = 3;
+    let mut apis = BTreeMap::<&str, (u64, u64)>::new();
+    for tally in processes.flat_map(|process| &process.apis).filter(|it| it.totals.unsure_calls > 0) {
+        let (untimed, all) = apis.entry(&tally.api.name).or_default();
+        *untimed = untimed.saturating_add(tally.unpaired().min(tally.totals.unsure_calls));
+        *all = all.saturating_add(tally.totals.calls);
+    }
+    apis.retain(|_, (untimed, _)| *untimed > 0);
+    for (name, &(untimed, all)) in apis.iter().take(NAMED) {
+        let part = if untimed < all { format!(" for {} of its calls", units::count(untimed)) } else { String::new() };
+        coverage.notes.push(format!(
+            "{name} has no times or results{part}: where it returns could not be found, so it is counted at its entry."
+        ));
+    }
+    if apis.len() > NAMED {
+        coverage.notes.push(format!("{} more APIs lack times too; see `npu-trace list -p`.", apis.len() - NAMED));
+    }
+    apis.values().fold(0, |sum, (untimed, _)| sum.saturating_add(*untimed))
+}
+
+fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, untimed: u64, left_out: u64) {
     let Coverage { lost_events, evictions, .. } = *coverage;
-    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight + cut);
+    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight + cut).saturating_sub(untimed);
     let notes = [
         (
             lost_events,
@@ -158,7 +185,7 @@ fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, left_out: u64) {
         (
             never_returned,
             "call",
-            "without a duration: left by a jump or an exception, nested too deep, or with no return that can be probed safely.",
+            "without a duration: left by longjmp, an exception or a switch of stacks, or nested too deep.",
         ),
         (in_flight, "call", "still running at the end, and so without a duration."),
         (cut, "call", "open at the close of a window, and so without a duration."),

@@ -2,17 +2,14 @@
 
 use std::arch::naked_asm;
 use std::fmt;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use anyhow::{Context as _, Result};
+use npu_trace_common::exits::Exit;
 use npu_trace_common::{FULL_CHILL, InProcess, Plan, Site, failure, role};
 
 use crate::attach::link::{Link, Target};
-use crate::attach::{Context, Kernel, entry_role, host};
-use crate::catalog::Arch;
-use crate::discover::{Function, MappedFile};
+use crate::attach::{Context, Kernel, host};
 use crate::output::units;
 use crate::sys::clock::now_ns;
 
@@ -25,7 +22,7 @@ const USUAL_CHILL: f64 = 6.0;
 /// Where the kernel's probes are fast, misses in the caches take no less time.
 const LEAST_USUAL_CHILL_NS: f64 = 25e3;
 
-/// Each returns zero. The kernel emulates the first instruction of the first, and steps the others'.
+/// Each returns zero, and has an exit that the kernel emulates. It steps the entry of the second.
 macro_rules! subjects {
     ($($name:ident: $x86_64:literal, $aarch64:literal;)*) => {$(
         // SAFETY: the code keeps the stack and the saved registers as it found them.
@@ -40,66 +37,33 @@ macro_rules! subjects {
 }
 
 subjects! {
-    emulated: "push rbp; xor eax, eax; pop rbp; ret", "b 1f; 1: mov w0, wzr; ret";
-    stepped: "xor eax, eax; ret", "mov w0, wzr; ret";
-    with_ret: "sub eax, eax; ret", "sub w0, w0, w0; ret";
+    emulated: "jmp 2f; 2: xor eax, eax; jmp 3f; 3: ret", "b 2f; 2: mov w0, wzr; ret";
+    stepped: "xor eax, eax; jmp 3f; 3: ret", "mov w0, wzr; ret";
 }
-const SUBJECTS: [extern "C" fn() -> i32; 3] = [emulated, stepped, with_ret];
-const RET_OFFSET: u64 = if cfg!(target_arch = "x86_64") { 2 } else { 4 };
-
-/// How many times one call meets each of the subjects' kinds of probes.
-#[derive(Clone, Copy, Default)]
-pub struct Hits([f64; 3]);
-
-impl Hits {
-    pub const DEAREST: Self = Self([0.0, 0.0, 1.0]);
-
-    /// A call may pass through every function that has its name.
-    pub fn of(layers: &[(&MappedFile, &Function)], safe_returns: bool) -> Self {
-        let mut hits = [0.0; 3];
-        for (file, function) in layers {
-            let is_emulated = is_emulated(&file.handle, function.offset + function.sites.entry);
-            match entry_role(function, safe_returns) {
-                Some(role::ENTRY_WITH_RET) if !is_emulated => hits[2] += 1.0,
-                Some(role::ENTRY_WITH_RET) => hits[1] += 1.0,
-                Some(_) => hits[usize::from(!is_emulated)] += 1.0,
-                None => {}
-            }
-        }
-        if hits == [0.0; 3] { Self::DEAREST } else { Self(hits) }
-    }
-}
-
-/// True for `push`, `nop` and relative branches. On arm64 functions hardly ever start with a branch.
-fn is_emulated(file: &File, offset: u64) -> bool {
-    let mut code = [0; 2];
-    Arch::HOST == Arch::X86_64
-        && file.read_exact_at(&mut code, offset).is_ok()
-        && matches!(
-            code,
-            [0x50..=0x57 | 0x70..=0x7f | 0x90 | 0xe8 | 0xe9 | 0xeb, _]
-                | [0x41, 0x50..=0x57]
-                | [0x0f, 0x80..=0x8f]
-        )
-}
+const SUBJECTS: [extern "C" fn() -> i32; 2] = [emulated, stepped];
+const EXIT_OFFSETS: [u64; 2] = if cfg!(target_arch = "x86_64") { [4, 2] } else { [8, 4] };
 
 /// What the probes have counted in one slot.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub calls: u64,
+    pub traps: u64,
+    steps: u64,
     chill: u64,
 }
 
 impl Usage {
     pub fn read(kernel: &Kernel, slot: u32) -> Self {
-        Self { calls: kernel.calls(slot).load(Relaxed), chill: kernel.chill(slot).load(Relaxed) }
+        let counts = [Kernel::calls, Kernel::traps, Kernel::steps, Kernel::chill];
+        let [calls, traps, steps, chill] = counts.map(|count| count(kernel, slot).load(Relaxed));
+        Self { calls, traps, steps, chill }
     }
-
-    pub const ONE_CALL: Self = Self { calls: 1, chill: 0 };
 
     pub fn since(self, before: Self) -> Self {
         Self {
             calls: self.calls.saturating_sub(before.calls),
+            traps: self.traps.saturating_sub(before.traps),
+            steps: self.steps.saturating_sub(before.steps),
             chill: self.chill.saturating_sub(before.chill),
         }
     }
@@ -109,15 +73,15 @@ impl Usage {
 #[derive(Clone, Copy, Default)]
 pub struct Costs {
     /// A call of each subject in a tight loop.
-    warm: [f64; 3],
+    warm: [f64; 2],
     /// What a call costs on top of that after a long pause.
     cold: f64,
 }
 
 impl Costs {
-    pub fn of(self, hits: Hits, usage: Usage) -> f64 {
-        let call_ns: f64 = self.warm.iter().zip(hits.0).map(|(cost, count)| cost * count).sum();
-        usage.calls as f64 * call_ns * IN_REAL_CODE
+    pub fn of(self, usage: Usage) -> f64 {
+        let (trap_ns, step_ns) = (self.warm[0] / 2.0, (self.warm[1] - self.warm[0]).max(0.0));
+        (usage.traps as f64 * trap_ns + usage.steps as f64 * step_ns) * IN_REAL_CODE
             + usage.chill as f64 * self.cold / (2 * FULL_CHILL) as f64
     }
 
@@ -154,85 +118,80 @@ impl fmt::Display for Costs {
     }
 }
 
-pub struct Meter {
-    links: Vec<Link>,
-    pub stopwatch: Stopwatch,
-}
+/// Keeps the subjects probed.
+pub struct Meter(Link);
 
 impl Meter {
     pub fn new(context: &mut Context) -> Result<Self> {
         let me = host::own_task();
-        let safe_returns = host::uretprobes_trip_seccomp() && me.is_seccomp_filtered();
         let key = context.tables.process_key(me.0, me).context("too many PID namespaces")?;
         // The reader knows no such slot, and drops its events.
         let slot = context.tables.slot().context("no slot is free")?;
         context.kernel.enabled_ns(slot).store(0, SeqCst);
         let typical = Plan { words: 6, failure: failure::NONZERO, ..Plan::default() };
         let plan = context.tables.plan(&typical).context("no plan is free")?;
+        let exit = context.tables.exits(&[Exit::AT_RETURN]).context("no exit is free")?;
+        let entry = Site { slot, plan, role: role::ENTRY | role::TIMED, layer: 1, ..Site::default() };
 
-        let [emulated, stepped, with_ret] = SUBJECTS.map(|subject| subject as usize as u64);
-        let mut sites = vec![(with_ret, role::ENTRY_WITH_RET), (with_ret + RET_OFFSET, role::RET)];
-        if !safe_returns {
-            sites.extend([emulated, stepped].map(|address| (address, role::ENTRY_WITH_TRAMPOLINE)));
-        }
-        let holds_us = |it: &crate::discover::Mapping| (it.start..it.end).contains(&with_ret);
+        let starts = SUBJECTS.map(|subject| subject as usize as u64);
+        let holds_us = |it: &crate::discover::Mapping| (it.start..it.end).contains(&starts[0]);
         let code = me.mappings()?.into_iter().find(holds_us).context("our code is in no file")?;
         let file = context.files.open(me, &code)?.handle;
         let mut offsets = Vec::new();
-        for (address, role) in sites {
-            let site = Site { slot, plan, role, layer: 1 };
-            context.kernel.set_site(InProcess { process: key, value: address }, site)?;
-            offsets.push(address - code.start + code.offset);
+        for (start, exit_offset) in starts.into_iter().zip(EXIT_OFFSETS) {
+            for (address, site) in [(start, entry), (start + exit_offset, Site { slot, exit, ..Site::default() })] {
+                context.kernel.set_site(InProcess { process: key, value: address }, site)?;
+                offsets.push(address - code.start + code.offset);
+            }
         }
-        let target = Target { pid: me.0, thread: me };
-        let mut links = vec![context.linker.link(&file, &offsets, false, target)?];
-        if !safe_returns {
-            links.push(context.linker.link(&file, &offsets[2..], true, target)?);
-        }
-        Ok(Self { links, stopwatch: Stopwatch { safe_returns } })
+        Ok(Self(context.linker.link(&file, &offsets, Target { pid: me.0, thread: me })?))
     }
 
     pub fn close(self, context: &Context) {
-        self.links.into_iter().for_each(|link| context.closer.close(link));
+        context.closer.close(self.0);
     }
 }
 
-/// Times calls of the subjects, which a [`Meter`] keeps probed.
-#[derive(Clone, Copy)]
-pub struct Stopwatch {
-    /// Under a seccomp filter, some kernels would kill us for a uretprobe.
-    safe_returns: bool,
-}
+// Each of these needs a `Meter` to be open.
 
-impl Stopwatch {
-    /// The thread should have slept before, so that its first call is a cold one.
-    pub fn measure(self) -> Costs {
-        let first_ns = self.time(SUBJECTS[0], 1);
-        // The median leaves out the batches that were preempted.
-        let warm = SUBJECTS.map(|subject| {
-            let mut batches = [(); BATCHES].map(|()| self.time(subject, CALLS_IN_BATCH));
-            batches.sort_by(f64::total_cmp);
-            batches[BATCHES / 2]
-        });
-        Costs { warm, cold: (first_ns - warm[0]).clamp(0.0, 2.0 * usual_chill_ns(warm[0])) }
-    }
-
-    /// Makes calls of the cheapest kind, and gives the time that the fastest batch took for each.
-    pub fn least_ns(self) -> u64 {
-        (0..BATCHES).map(|_| self.time(SUBJECTS[0], CALLS_IN_BATCH) as u64).min().unwrap_or(0)
-    }
-
-    /// How many times dearer than `costs` a call is here and now.
-    pub fn surcharge(self, costs: Costs) -> f64 {
-        self.time(SUBJECTS[0], 2);
-        let mut batches = [(); 3].map(|()| self.time(SUBJECTS[0], 4));
+/// The thread should have slept before, so that its first call is a cold one.
+pub fn measure() -> Costs {
+    let first_ns = time(SUBJECTS[0], 1);
+    // The median leaves out the batches that were preempted.
+    let warm = SUBJECTS.map(|subject| {
+        let mut batches = [(); BATCHES].map(|()| time(subject, CALLS_IN_BATCH));
         batches.sort_by(f64::total_cmp);
-        (batches[1] / costs.warm[0]).clamp(0.5, 2.0)
-    }
+        batches[BATCHES / 2]
+    });
+    Costs { warm, cold: (first_ns - warm[0]).clamp(0.0, 2.0 * usual_chill_ns(warm[0])) }
+}
 
-    fn time(self, subject: extern "C" fn() -> i32, calls: u32) -> f64 {
-        let (subject, start) = (if self.safe_returns { with_ret } else { subject }, now_ns());
-        (0..calls).for_each(|_| _ = std::hint::black_box(subject)());
-        (now_ns() - start) as f64 / f64::from(calls)
-    }
+/// For a trace that measures only once. A single cold call would say little.
+pub fn measure_after_pauses() -> Costs {
+    let mut cold_ns = [(); 5].map(|()| {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        time(SUBJECTS[0], 1)
+    });
+    cold_ns.sort_by(f64::total_cmp);
+    let costs = measure();
+    Costs { cold: (cold_ns[2] - costs.warm[0]).max(0.0), ..costs }
+}
+
+/// Makes calls of the cheapest kind, and gives the time that the fastest batch took for each.
+pub fn least_ns() -> u64 {
+    (0..BATCHES).map(|_| time(SUBJECTS[0], CALLS_IN_BATCH) as u64).min().unwrap_or(0)
+}
+
+/// How many times dearer than `costs` a call is here and now.
+pub fn surcharge(costs: Costs) -> f64 {
+    time(SUBJECTS[0], 2);
+    let mut batches = [(); 3].map(|()| time(SUBJECTS[0], 4));
+    batches.sort_by(f64::total_cmp);
+    (batches[1] / costs.warm[0]).clamp(0.5, 2.0)
+}
+
+fn time(subject: extern "C" fn() -> i32, calls: u32) -> f64 {
+    let start = now_ns();
+    (0..calls).for_each(|_| _ = std::hint::black_box(subject)());
+    (now_ns() - start) as f64 / f64::from(calls)
 }

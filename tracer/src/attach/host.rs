@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::catalog::Arch;
 use crate::discover::Task;
 use crate::sys::process::uname;
 
@@ -29,13 +28,6 @@ pub fn kernel_version() -> [u32; 3] {
     let mut numbers =
         release.split(|c: char| !c.is_ascii_digit()).map(|part| part.parse().unwrap_or(0));
     std::array::from_fn(|_| numbers.next().unwrap_or(0))
-}
-
-/// There a uretprobe makes a system call, which a filter does not know and may punish with death.
-/// Trying it would be the harm itself, so this one goes by version.
-pub fn uretprobes_trip_seccomp() -> bool {
-    let is_affected = matches!(kernel_version(), [6, 11, _] | [6, 12, ..14] | [6, 13, ..3]);
-    is_affected && Arch::HOST == Arch::X86_64
 }
 
 pub fn own_task() -> Task {

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result, anyhow};
 use aya::maps::MapData;
 use aya_obj::{EbpfSectionKind, Object};
+use npu_trace_common::exits::Exit;
 use npu_trace_common::stacks::PythonLayout;
 use npu_trace_common::{Counts, InProcess, Namespace, Octave, Plan, Site, counter};
 use rustc_hash::FxHashMap;
@@ -15,17 +16,13 @@ use rustc_hash::FxHashMap;
 use super::places::Places;
 use super::{StackPolicy, host};
 use crate::sys::bpf::{self, Loading, Map, Plain};
+use crate::sys::btf::Btf;
 use crate::sys::{SharedMemory, cpu_count, page_size, process};
 
 #[cfg(target_arch = "x86_64")]
 const OBJECT: &[u8] = aya::include_bytes_aligned!("../../probes/x86_64.o");
 #[cfg(target_arch = "aarch64")]
 const OBJECT: &[u8] = aya::include_bytes_aligned!("../../probes/aarch64.o");
-
-pub struct Programs {
-    pub on_hit: OwnedFd,
-    pub on_return: OwnedFd,
-}
 
 pub struct Kernel {
     object: Object,
@@ -34,6 +31,7 @@ pub struct Kernel {
     pub events: Map<u32, u32>,
     sites: Map<InProcess, Site>,
     pub plans: Map<u32, Plan>,
+    pub exits: Map<u32, Exit>,
     pub namespaces: Map<u32, Namespace>,
     pub octaves: Places<Octave>,
     /// The value is only the start of a thread's state: whether it is resident.
@@ -46,7 +44,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn load(ring_bytes: usize, with_log: bool, stacks: &StackPolicy) -> Result<Self> {
+    pub fn load(ring_bytes: usize, with_log: bool, stacks: &StackPolicy, holds: bool) -> Result<Self> {
         for (_, check) in host::CHECKS {
             check()?;
         }
@@ -72,12 +70,14 @@ impl Kernel {
         let with_native = [stacks.native.is_some().into()];
         let slow_ns = stacks.slower_than_ns.unwrap_or(0).to_ne_bytes();
         let masks = [octave_count, thread_count].map(|count| (count - 1).to_ne_bytes());
+        let signals = holds.then(signal_layout).flatten().unwrap_or_default().map(u32::to_ne_bytes);
         let globals = [
             ("IN_NAMESPACE", &flags[0][..]),
             (aya_log::LEVEL, &flags[1]),
             ("WAKE_BYTES", &wake_bytes),
             ("WITH_NATIVE_STACKS", &with_native),
             ("SLOW_NS", &slow_ns),
+            ("SIGNAL_LAYOUT", signals.as_flattened()),
             ("OCTAVE_MASK", &masks[0]),
             ("THREAD_MASK", &masks[1]),
         ];
@@ -131,6 +131,7 @@ impl Kernel {
             events: Map::new(events, 4, 4),
             sites: typed(&mut maps, "SITES"),
             plans: typed(&mut maps, "PLANS"),
+            exits: typed(&mut maps, "EXITS"),
             namespaces: typed(&mut maps, "NAMESPACES"),
             octaves: Places {
                 owners: octave_owners,
@@ -169,22 +170,13 @@ impl Kernel {
         })
     }
 
-    pub fn programs(&self, for_multi: bool) -> Result<Programs> {
-        let load = |name, sleepable_name| {
-            if !for_multi {
-                return self.program(name, Loading::PerfEvent);
-            }
-            let sleepable = self.load_program(sleepable_name, Loading::SleepableMulti, &mut []);
-            sleepable.or_else(|error| {
-                log::info!("{name} is loaded without sleeping, since the kernel says: {error}");
-                self.program(name, Loading::Multi)
-            })
-        };
-        // The verifier is most of the wait at the start.
-        std::thread::scope(|scope| {
-            let on_return = scope.spawn(|| load("on_return", "on_return"));
-            let on_hit = load("on_hit", "on_hit_sleepable")?;
-            Ok(Programs { on_hit, on_return: on_return.join().expect("loading does not panic")? })
+    pub fn probe_program(&self, for_multi: bool) -> Result<OwnedFd> {
+        if !for_multi {
+            return self.program("on_hit", Loading::PerfEvent);
+        }
+        self.load_program("on_hit_sleepable", Loading::SleepableMulti, &mut []).or_else(|error| {
+            log::info!("the program is loaded without sleeping, since the kernel says: {error}");
+            self.program("on_hit", Loading::Multi)
         })
     }
 
@@ -193,7 +185,7 @@ impl Kernel {
     pub fn has_uprobe_multi(&self) -> bool {
         let Ok(program) = self.program("empty", Loading::Multi) else { return false };
         let error = |pid| {
-            bpf::link_uprobe_multi(program.as_fd(), c"/", &[0], pid, false).err()?.raw_os_error()
+            bpf::link_uprobe_multi(program.as_fd(), c"/", &[0], pid).err()?.raw_os_error()
         };
         !host::is_withheld("uprobe_multi")
             && error(0) == Some(libc::EBADF)
@@ -229,6 +221,27 @@ impl Kernel {
         self.count(slot, offset_of!(Counts, lost_events))
     }
 
+    pub fn unsure_calls(&self, slot: u32) -> &AtomicU64 {
+        self.count(slot, offset_of!(Counts, unsure_calls))
+    }
+
+    pub fn counted_calls(&self, slot: u32) -> &AtomicU64 {
+        self.count(slot, offset_of!(Counts, counted_calls))
+    }
+
+    /// Makes a slot's counts as good as new.
+    pub fn clear_counts(&self, slot: u32) {
+        (0..offset_of!(Counts, cpu)).step_by(8).for_each(|field| self.count(slot, field).store(0, Ordering::Relaxed));
+    }
+
+    pub fn traps(&self, slot: u32) -> &AtomicU64 {
+        self.count(slot, offset_of!(Counts, traps))
+    }
+
+    pub fn steps(&self, slot: u32) -> &AtomicU64 {
+        self.count(slot, offset_of!(Counts, steps))
+    }
+
     pub fn chill(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, chill))
     }
@@ -240,6 +253,13 @@ impl Kernel {
     pub fn enabled_ns(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, enabled_ns))
     }
+}
+
+/// The fields of a [`npu_trace_common::SignalLayout`].
+fn signal_layout() -> Option<[u32; 3]> {
+    let btf = Btf::load().ok().filter(|_| !host::is_withheld("btf"))?;
+    let in_task = |member| btf.member_offset("task_struct", member);
+    Some([in_task("blocked")?, in_task("sighand")?, btf.member_offset("sighand_struct", "action")?])
 }
 
 fn typed<K: Plain, V: Plain>(

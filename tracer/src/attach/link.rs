@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use anyhow::{Result, anyhow};
 use rustc_hash::FxHashMap;
 
-use super::kernel::{Kernel, Programs};
+use super::kernel::Kernel;
 use super::tracefs::{Definition, Tracefs};
 use crate::discover::Task;
 use crate::sys::bpf;
@@ -53,20 +53,21 @@ pub struct Target {
     pub thread: Task,
 }
 
-/// Device, inode, offsets, and whether they are return probes.
-type DefinitionKey = (u64, u64, Vec<u64>, bool);
+/// Device, inode and offsets.
+type DefinitionKey = (u64, u64, Vec<u64>);
 
 pub struct Linker {
     kernel: Arc<Kernel>,
-    multi: Option<Programs>,
-    tracefs: Option<(Arc<Tracefs>, Programs)>,
-    /// A return probe's program runs for every process on its site, so processes share definitions.
+    /// The program, as each way to attach needs it loaded.
+    multi: Option<OwnedFd>,
+    tracefs: Option<(Arc<Tracefs>, OwnedFd)>,
+    /// These are slow to make, so processes share them.
     definitions: FxHashMap<DefinitionKey, Weak<Definition>>,
 }
 
 impl Linker {
     pub fn new(kernel: Arc<Kernel>) -> Result<Self> {
-        let multi = kernel.has_uprobe_multi().then(|| kernel.programs(true)).transpose()?;
+        let multi = kernel.has_uprobe_multi().then(|| kernel.probe_program(true)).transpose()?;
         let mut linker = Self { kernel, multi, tracefs: None, definitions: FxHashMap::default() };
         if linker.multi.is_none() {
             linker.open_tracefs()?;
@@ -74,12 +75,12 @@ impl Linker {
         Ok(linker)
     }
 
-    fn open_tracefs(&mut self) -> Result<&(Arc<Tracefs>, Programs)> {
+    fn open_tracefs(&mut self) -> Result<&(Arc<Tracefs>, OwnedFd)> {
         if self.tracefs.is_none() {
             let tracefs = Tracefs::open().map_err(|error| anyhow!(
                 "uprobes need tracefs here, but {error:#}; use a kernel with CONFIG_UPROBE_EVENTS, and mount tracefs at /sys/kernel/tracing"
             ))?;
-            self.tracefs = Some((tracefs, self.kernel.programs(false)?));
+            self.tracefs = Some((tracefs, self.kernel.probe_program(false)?));
         }
         Ok(self.tracefs.as_ref().expect("it was just opened"))
     }
@@ -88,13 +89,10 @@ impl Linker {
         if self.multi.is_some() { "uprobe_multi" } else { "tracefs" }
     }
 
-    /// The id of the entry program, by which aya-log finds its map.
+    /// The id of the program, by which aya-log finds its map.
     pub fn program_id(&self) -> Option<u32> {
-        let programs =
-            self.multi.as_ref().or(self.tracefs.as_ref().map(|(_, programs)| programs))?;
-        let info =
-            std::fs::read_to_string(format!("/proc/self/fdinfo/{}", programs.on_hit.as_raw_fd()))
-                .ok()?;
+        let program = self.multi.as_ref().or(self.tracefs.as_ref().map(|(_, program)| program))?;
+        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
         info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
     }
 
@@ -102,32 +100,26 @@ impl Linker {
         &mut self,
         file: &File,
         offsets: &[u64],
-        on_return: bool,
         target: Target,
     ) -> io::Result<Link> {
-        fn choose(programs: &Programs, on_return: bool) -> std::os::fd::BorrowedFd<'_> {
-            if on_return { programs.on_return.as_fd() } else { programs.on_hit.as_fd() }
-        }
         // uprobe_multi can only hang on the main thread.
-        if let Some(programs) = self.multi.as_ref().filter(|_| target.thread.0 == target.pid) {
+        if let Some(program) = self.multi.as_ref().filter(|_| target.thread.0 == target.pid) {
             let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-            let program = choose(programs, on_return);
             let event = shielded(|| {
-                bpf::link_uprobe_multi(program, &path, offsets, target.pid, on_return)
+                bpf::link_uprobe_multi(program.as_fd(), &path, offsets, target.pid)
             })?;
             return Ok(Link { event: Some(event), definition: None });
         }
         let metadata = file.metadata()?;
-        let key = (metadata.dev(), metadata.ino(), offsets.to_vec(), on_return);
+        let key = (metadata.dev(), metadata.ino(), offsets.to_vec());
         let definition = match self.definitions.get(&key).and_then(Weak::upgrade) {
             Some(definition) => definition,
             None => {
-                let (tracefs, programs) = self.open_tracefs().map_err(io::Error::other)?;
+                let (tracefs, program) = self.open_tracefs().map_err(io::Error::other)?;
                 let definition = Arc::new(tracefs.define(
                     file,
                     offsets,
-                    on_return,
-                    choose(programs, on_return),
+program.as_fd()
                 )?);
                 self.definitions.retain(|_, definition| definition.strong_count() > 0);
                 self.definitions.insert(key, Arc::downgrade(&definition));

@@ -2,7 +2,7 @@
 
 mod budget;
 mod closer;
-mod cost;
+pub mod cost;
 pub mod host;
 mod kernel;
 mod link;
@@ -24,18 +24,17 @@ use anyhow::Result;
 pub use budget::Governor;
 pub use budget::gate::Sample;
 use closer::Closer;
-pub use cost::Meter;
 pub use kernel::Kernel;
 pub use link::Linker;
 pub use outbox::{Inbox, Message, Outbox, mailbox};
-pub use policy::{Policy, StackPolicy, entry_role};
+pub use policy::{Policy, StackPolicy};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use tables::FreedSlots;
 use tables::Tables;
 use traced::Traced;
 
 use crate::catalog::{Api, Kind, Selection};
-use crate::discover::{Files, Task};
+use crate::discover::{AddressSpace, Files, Task};
 use crate::event::{GapKind, ProcessId, ProcessInfo};
 use crate::sys::process::pidfd;
 use crate::sys::wait_readable;
@@ -49,8 +48,6 @@ pub struct Context {
     pub tables: Tables,
     pub outbox: Outbox,
     pub policy: Policy,
-    /// Probe the loader too, so that a thread stops when it has loaded a library.
-    pub holds: bool,
     /// The share of wall time that probes may add to a process, where a `Governor` runs.
     pub budget: Option<f64>,
     /// Those of `--probe` that some process had.
@@ -58,11 +55,14 @@ pub struct Context {
 }
 
 /// How a process came to be traced.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Origin {
+    /// The user named it, so it is reported even if it has no runtime.
     pub is_named: bool,
     /// It was running before the trace began.
     pub is_late: bool,
+    /// It is under ptrace, so a probe can stop a thread that has loaded a library.
+    pub is_held: bool,
 }
 
 pub struct Attacher {
@@ -82,7 +82,6 @@ impl Attacher {
             files,
             outbox,
             policy,
-            holds: false,
             budget: None,
             found_symbols: FxHashSet::default(),
         };
@@ -99,7 +98,7 @@ impl Attacher {
                 attached_late: origin.is_late,
                 ..Default::default()
             };
-            self.processes.insert(pid, Traced::new(info, pidfd(pid)?, origin.is_named));
+            self.processes.insert(pid, Traced::new(info, pidfd(pid)?, origin));
         }
         Ok(())
     }
@@ -139,6 +138,12 @@ impl Attacher {
         self.pids().into_iter().for_each(|pid| self.refresh(pid, blind_since));
     }
 
+    /// No notice tells that a process has filled a dispatch table, or that a tool has changed one.
+    pub fn refresh_changed_tables(&mut self) {
+        let changed = self.processes.iter().filter(|(_, it)| it.readings.are_outdated(it.thread));
+        Vec::from_iter(changed.map(|(&pid, _)| pid)).into_iter().for_each(|pid| self.refresh(pid, None));
+    }
+
     pub fn change_selection(
         &mut self,
         change: impl FnOnce(&mut Selection) -> Result<()>,
@@ -162,9 +167,26 @@ impl Attacher {
         }
         traced.ending_threads.insert(tid);
         if tid == pid {
-            traced.look_for_killer();
+            traced.note_status(&self.context, traced.exit_status());
         }
         traced.thread.0 == tid
+    }
+
+    /// For a process whose wait status we collected ourselves.
+    pub fn note_status(&mut self, pid: u32, status: i32) {
+        if let Some(traced) = self.processes.get_mut(&pid) {
+            traced.note_status(&self.context, Some(status));
+        }
+    }
+
+    /// Takes out the probes that stop its threads.
+    pub fn stop_holding(&mut self, pid: u32) {
+        self.processes.get_mut(&pid).into_iter().for_each(|traced| traced.origin.is_held = false);
+        self.refresh(pid, None);
+    }
+
+    pub fn space(&self, pid: u32) -> Option<&AddressSpace> {
+        self.processes.get(&pid).map(|traced| &*traced.space)
     }
 
     pub fn remove(&mut self, pid: u32) {

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::catalog::Api;
 use crate::discover::AddressSpace;
-use crate::event::{Fact, GapKind, ProcessId};
+use crate::event::{ClockSample, Fact, GapKind, ProcessId};
 use crate::output::units;
 use crate::sys::clock::now_ns;
 
@@ -22,6 +22,8 @@ pub enum Message {
         space: Arc<AddressSpace>,
     },
     Window(super::Sample),
+    /// The probes were taken out at this time, however late the reader comes to learn of it.
+    Closed(ClockSample),
     /// The kernel's tables may drop what they hold under this process key.
     Forget {
         key: u64,

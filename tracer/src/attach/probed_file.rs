@@ -11,11 +11,9 @@ use super::link::{Link, Linker, Target};
 /// The kernel's own "not supported", which has no name in user space.
 const ENOTSUPP: i32 = 524;
 
-/// File offsets: for the entry program, and for the return program.
-pub type Offsets = [BTreeSet<u64>; 2];
+pub type Offsets = BTreeSet<u64>;
 
 struct Group {
-    on_return: bool,
     offsets: Vec<u64>,
     link: Link,
 }
@@ -41,21 +39,14 @@ impl ProbedFile {
         linker: &mut Linker,
         closer: &Closer,
     ) -> io::Result<()> {
-        let is_wanted =
-            |on_return: bool, offset: &u64| wanted[usize::from(on_return)].contains(offset);
-        let outdated = |group: &mut Group| {
-            !group.offsets.iter().all(|offset| is_wanted(group.on_return, offset))
-        };
+        let outdated = |group: &mut Group| !group.offsets.iter().all(|it| wanted.contains(it));
         let replaced: Vec<_> = self.groups.extract_if(.., outdated).collect();
         replaced.iter().for_each(|_| closer.expect_overlap());
-        let outcome = [true, false].into_iter().try_for_each(|on_return| {
-            let mut missing = wanted[usize::from(on_return)].clone();
-            let groups = self.groups.iter().filter(|group| group.on_return == on_return);
-            for offset in groups.flat_map(|group| &group.offsets).chain(self.refused.keys()) {
-                missing.remove(offset);
-            }
-            self.link(&Vec::from_iter(missing), on_return, target, linker)
-        });
+        let mut missing = wanted.clone();
+        for offset in self.groups.iter().flat_map(|it| &it.offsets).chain(self.refused.keys()) {
+            missing.remove(offset);
+        }
+        let outcome = self.link(&Vec::from_iter(missing), target, linker);
         replaced.into_iter().for_each(|group| closer.replace(group.link));
         outcome
     }
@@ -64,15 +55,14 @@ impl ProbedFile {
     fn link(
         &mut self,
         offsets: &[u64],
-        on_return: bool,
         target: Target,
         linker: &mut Linker,
     ) -> io::Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }
-        match linker.link(&self.handle, offsets, on_return, target) {
-            Ok(link) => self.groups.push(Group { on_return, offsets: offsets.to_vec(), link }),
+        match linker.link(&self.handle, offsets, target) {
+            Ok(link) => self.groups.push(Group { offsets: offsets.to_vec(), link }),
             Err(error)
                 if matches!(
                     error.raw_os_error(),
@@ -88,8 +78,8 @@ impl ProbedFile {
                     return Ok(());
                 }
                 let (first, second) = offsets.split_at(offsets.len() / 2);
-                self.link(first, on_return, target, linker)?;
-                self.link(second, on_return, target, linker)?;
+                self.link(first, target, linker)?;
+                self.link(second, target, linker)?;
             }
             Err(error) => return Err(error),
         }

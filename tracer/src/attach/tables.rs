@@ -1,7 +1,8 @@
-//! Hands out places in the kernel's tables: slots, plans and PID namespaces.
+//! Hands out places in the kernel's tables: slots, plans, exits and PID namespaces.
 
 use std::sync::{Arc, Mutex};
 
+use npu_trace_common::exits::{Exit, MAX_EXITS};
 use npu_trace_common::{MAX_NAMESPACES, MAX_PLANS, Namespace, Plan, process_key};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +18,7 @@ pub struct Tables {
     next_slot: u32,
     pub freed_slots: FreedSlots,
     plans: FxHashMap<Plan, u16>,
+    exits: FxHashMap<Exit, u16>,
     /// Each with the number of processes in it. `None` for a tracer on the host.
     namespaces: Option<Vec<(Namespace, usize)>>,
 }
@@ -29,6 +31,7 @@ impl Tables {
             next_slot: 0,
             freed_slots: Arc::default(),
             plans: FxHashMap::default(),
+            exits: FxHashMap::default(),
             namespaces,
         }
     }
@@ -50,6 +53,20 @@ impl Tables {
         self.kernel.plans.insert(index, *plan).ok()?;
         self.plans.insert(*plan, index as u16);
         Some(index as u16)
+    }
+
+    /// The index of the first, which leads on to the others. Zero stands for none.
+    pub fn exits(&mut self, exits: &[Exit]) -> Option<u16> {
+        exits.iter().rev().try_fold(0, |next, exit| {
+            let exit = Exit { next, ..*exit };
+            if let Some(&index) = self.exits.get(&exit) {
+                return Some(index);
+            }
+            let index = Some(self.exits.len() as u32 + 1).filter(|&index| index < MAX_EXITS)?;
+            self.kernel.exits.insert(index, exit).ok()?;
+            self.exits.insert(exit, index as u16);
+            Some(index as u16)
+        })
     }
 
     /// How the probes will know a process. Outside the host's namespace they can learn only the

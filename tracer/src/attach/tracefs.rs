@@ -77,16 +77,14 @@ impl Tracefs {
         self: &Arc<Self>,
         file: &File,
         offsets: &[u64],
-        on_return: bool,
         program: BorrowedFd,
     ) -> io::Result<Definition> {
         let name = format!("{}/e{}", self.group, NEXT_EVENT.fetch_add(1, Ordering::Relaxed));
         let events = Epoll::new()?;
         let mut definition =
             Definition { tracefs: self.clone(), name, id: 0, holder: None, events };
-        let (kind, fd, name) =
-            (if on_return { 'r' } else { 'p' }, file.as_raw_fd(), &definition.name);
-        let line = |offset| format!("{kind}:{name} /proc/self/fd/{fd}:{offset:#x}\n");
+        let (fd, name) = (file.as_raw_fd(), &definition.name);
+        let line = |offset| format!("p:{name} /proc/self/fd/{fd}:{offset:#x}\n");
         self.write(&offsets.iter().map(line).collect::<String>())?;
         let id = fs::read_to_string(self.root.join("events").join(name).join("id"))?;
         definition.id = id.trim().parse().map_err(io::Error::other)?;

@@ -140,6 +140,8 @@ pub struct Argument {
     pub spelling: String,
     pub value_type: Type,
     pub source: Source,
+    /// It would let another process join or read the job, so only its digest is kept.
+    pub is_secret: bool,
 }
 
 #[derive(Debug)]
@@ -167,7 +169,8 @@ pub struct Api {
     pub element_bytes: u64,
     pub asynchronous: bool,
     pub hot: bool,
-    pub unwinds: bool,
+    pub loads_tools: bool,
+    pub has_secrets: bool,
     pub host_stub: bool,
     pub rings: bool,
     pub work_items: bool,
@@ -183,6 +186,16 @@ impl Api {
     /// Whether the caller waits for the device.
     pub fn waits(&self) -> bool {
         self.kind == Kind::Sync || (self.kind == Kind::Copy && !self.asynchronous)
+    }
+
+    /// Whether a call of it means just what a call of `other` does.
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        self.row[self.name.len()..] == other.row[other.name.len()..]
+            && self.per_thread_stream == other.per_thread_stream
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        self.plan.output_bytes[0] != 0
     }
 
     pub fn has(&self, role: Role) -> bool {

@@ -66,7 +66,7 @@ impl Catalog {
 /// Either phase of an operator.
 pub fn operator(symbol: &str) -> Option<Arc<Api>> {
     let rest = match symbol.ends_with(OPERATOR_TWIN) {
-        true => "(workspace_bytes: *u64, executor: *ptr) prepare",
+        true => "(workspace_bytes: *u64, executor: *ptr) prepare hot",
         false => "(workspace: ptr, workspace_bytes: u64, executor: ptr, stream: ptr) operator",
     };
     let row = format!("{symbol}{rest} domain={OPERATOR_DOMAIN} result=acl");

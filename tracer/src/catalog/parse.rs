@@ -36,7 +36,8 @@ pub fn row(row: &str, arch: Arch) -> Result<Api> {
         element_bytes: 1,
         asynchronous: false,
         hot: false,
-        unwinds: false,
+        loads_tools: false,
+        has_secrets: false,
         host_stub: false,
         rings: false,
         work_items: false,
@@ -68,7 +69,9 @@ fn set_attribute(api: &mut Api, attribute: &str) -> Option<()> {
         ("element", value) => api.element_bytes = value.parse().ok()?,
         ("async", "") => api.asynchronous = true,
         ("hot", "") => api.hot = true,
-        ("unwinds", "") => api.unwinds = true,
+        ("loads_tools", "") => api.loads_tools = true,
+        // Rows in recordings of release 0.1 have this, which says nothing about the calls.
+        ("unwinds", "") => {}
         ("host_stub", "") => api.host_stub = true,
         ("rings", "") => api.rings = true,
         ("work_items", "") => api.work_items = true,
@@ -142,8 +145,11 @@ impl<'a> Arguments<'a> {
         if let Some(role) = Role::from_name(name) {
             self.api.roles[role as usize] = index as u8;
         }
+        let is_secret = matches!(Role::from_name(name), Some(Role::Key | Role::Id))
+            && matches!(value_type, Type::Text | Type::Id);
+        self.api.has_secrets |= is_secret;
         let (name, spelling) = (name.into(), spelling.into());
-        self.api.arguments.push(Argument { name, spelling, value_type, source });
+        self.api.arguments.push(Argument { name, spelling, value_type, source, is_secret });
         Ok(())
     }
 

@@ -21,13 +21,16 @@ pub struct Selection {
     rules: Vec<(Subject, bool)>,
     /// If not empty, everything outside these domains is off.
     only_domains: Vec<String>,
+    /// These are on whatever their domain.
+    added: Vec<WildMatch>,
     pub user_probes: Vec<UserProbe>,
 }
 
 impl Selection {
-    /// As `--api`, `--skip`, `--domain` and `--probe` select.
+    /// As `--api`, `--also`, `--skip`, `--domain` and `--probe` select.
     pub fn new(
         apis: &[String],
+        additions: &[String],
         skips: &[String],
         domains: &[String],
         user_probes: &[UserProbe],
@@ -40,12 +43,13 @@ impl Selection {
         for domain in CATALOG.domains() {
             selection.set_domain(domain, apis.is_empty() || domain == USER_DOMAIN)?;
         }
-        for (patterns, enabled) in [(apis, true), (skips, false)] {
+        for (patterns, enabled) in [(apis, true), (additions, true), (skips, false)] {
             for pattern in patterns {
                 selection.set_pattern(pattern, enabled)?;
             }
         }
-        let may_name_operator = apis.iter().any(|pattern| may_match_operator(pattern))
+        selection.added = additions.iter().map(|pattern| WildMatch::new(pattern)).collect();
+        let may_name_operator = apis.iter().chain(additions).any(|pattern| may_match_operator(pattern))
             || domains.iter().any(|domain| domain == super::OPERATOR_DOMAIN);
         if !CATALOG.apis.iter().any(|api| selection.wants(api))
             && !may_name_operator
@@ -89,10 +93,17 @@ impl Selection {
         self.decide(api, true)
     }
 
+    /// Whether a pattern asks for it, and not only its domain. It is then traced in full.
+    pub fn names(&self, api: &Api) -> bool {
+        let matches = |subject: &Subject| matches!(subject, Subject::Pattern(glob) if glob.matches(&api.name));
+        self.rules.iter().any(|(subject, enabled)| *enabled && matches(subject))
+    }
+
     fn decide(&self, api: &Api, with_hot: bool) -> bool {
         let in_scope = self.only_domains.is_empty()
             || &*api.domain == USER_DOMAIN
-            || self.only_domains.iter().any(|domain| **domain == *api.domain);
+            || self.only_domains.iter().any(|domain| **domain == *api.domain)
+            || self.added.iter().any(|glob| glob.matches(&api.name));
         let verdict = self.rules.iter().rev().find_map(|(subject, enabled)| match subject {
             Subject::Pattern(glob) => glob.matches(&api.name).then_some(*enabled),
             Subject::Domain(domain) => {
@@ -154,7 +165,7 @@ impl FromStr for UserProbe {
             Some((library, symbol)) if !library.is_empty() && is_symbol(symbol) => {
                 let arguments = "arg0: u64, arg1: u64, arg2: u64, arg3: u64, arg4: u64, arg5: u64";
                 let row =
-                    format!("{symbol}({arguments}) call unwinds domain={USER_DOMAIN} result=value");
+                    format!("{symbol}({arguments}) call domain={USER_DOMAIN} result=value");
                 Ok(Self { library: library.to_owned(), api: parse_row(&row, Arch::HOST)?.into() })
             }
             _ => bail!("write it as LIB:SYMBOL, such as libfoo.so:foo_run, with C++ names mangled"),

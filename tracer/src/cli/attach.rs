@@ -27,8 +27,9 @@ pub fn attach(targets: &Targets, tracing: &Tracing) -> Result<ExitCode> {
     let (options, scope) = (tracing.options()?, targets.scope()?);
     let is_interrupted = interruption()?;
     let mut session = Session::new(options, &scope)?;
-    let output = tracing.open_output()?;
+    let output = tracing.open_output(targets.pids.first().copied())?;
     session.follow(scope, true)?;
+    session.stop_even_if_blocked(tracing.duration, is_interrupted.clone());
     let print_to: Box<dyn Write> =
         if tracing.display.json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     let mut trace = Trace::begin(tracing, output, print_to)?;

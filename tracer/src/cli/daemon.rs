@@ -71,13 +71,14 @@ pub fn daemon() -> Result<ExitCode> {
         )
     })?;
     let mut session = Session::new(
-        Options { policy, ring_bytes, with_children: true, budget, measures_cost: true },
+        Options { policy, ring_bytes, with_children: true, budget, measures_cost: true, ..Options::default() },
         &scope,
     )?;
     let published = Arc::<Published>::default();
     let mut watcher = Watcher::new(settings.watching(), settings.folder()?, published.clone());
     let is_open = scope.is_open();
     session.follow(scope, true)?;
+    session.stop_even_if_blocked(None, is_stopped.clone());
     published.heartbeat_ns.store(now_ns(), Ordering::Relaxed);
     say(&format!("listening on http://{}/metrics", listener.local_addr()?));
     http::serve(listener, published.clone());

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::inventory::{Found, look_at};
 use super::options::Inquiry;
 use super::{print, print_object};
-use crate::attach::{Kernel, Linker, Policy, host};
+use crate::attach::{Kernel, Linker, host};
 use crate::discover::Files;
 use crate::output::table::{cells, table};
 use crate::output::units;
@@ -70,7 +70,7 @@ pub fn doctor(inquiry: &Inquiry) -> Result<ExitCode> {
 }
 
 fn load_probes() -> Result<String> {
-    let linker = Linker::new(Arc::new(Kernel::load(0, false, &Default::default())?))?;
+    let linker = Linker::new(Arc::new(Kernel::load(0, false, &Default::default(), false)?))?;
     Ok(format!("the kernel takes the programs, which attach through {}", linker.method()))
 }
 
@@ -85,13 +85,8 @@ fn examine(found: &Found) -> Result<String> {
             "no runtime is loaded yet; `attach` follows what it and its children load".to_owned()
         );
     }
-    let returns = if Policy::default().needs_safe_returns(found.thread) {
-        ", with safe returns for its seccomp filter"
-    } else {
-        ""
-    };
     Ok(format!(
-        "{} in {}{returns}",
+        "{} in {}",
         units::counted(found.space.functions().count() as u64, "function"),
         names.join(", ")
     ))

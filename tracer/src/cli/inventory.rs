@@ -3,15 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use npu_trace_common::role;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::options::{Choice, Inquiry, Targets};
 use super::{print, print_object, say};
-use crate::attach::entry_role;
 use crate::catalog::{Api, CATALOG};
-use crate::discover::{AddressSpace, Files, Identity, Scope, Task};
+use crate::discover::{AddressSpace, Files, Identity, Place, ProbeChoice, Probes, Scope, Task};
 use crate::output::table::{cells, table};
 
 pub struct Found {
@@ -112,7 +110,7 @@ fn describe(api: &Api) -> Value {
         api.arguments.iter().map(|it| json!({ "name": it.name, "type": it.spelling })).collect();
     json!({
         "name": api.name, "domain": api.domain, "kind": api.kind.name(), "hot": api.hot,
-        "unwinds": api.unwinds, "arguments": arguments, "row": api.row,
+        "arguments": arguments, "row": api.row,
     })
 }
 
@@ -126,22 +124,26 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
     look_at(
         &inquiry.targets.scope()?,
         &mut Files::new(&choice.probe),
-        |Found { pid, thread, space }| {
-            let is_safe = policy.needs_safe_returns(thread);
-            for (file, function) in
-                space.functions().filter(|(_, it)| policy.selection.lists(&it.api))
-            {
-                let returns = match entry_role(function, is_safe) {
-                    Some(role::ENTRY_WITH_TRAMPOLINE) => "uretprobe",
-                    Some(role::ENTRY_WITH_RET) => "ret",
-                    Some(_) => "none",
-                    None => continue,
-                };
-                let api = apis.push_mut(describe(&function.api));
-                (api["pid"], api["library"], api["returns"]) =
-                    (pid.into(), file.path.to_string_lossy().into(), returns.into());
-                (api["symbol_offset"], api["offset"]) =
-                    (function.offset.into(), (function.offset + function.sites.entry).into());
+        |Found { pid, space, .. }| {
+            // What is on by default is probed as if the rest were not there.
+            let selection = &policy.selection;
+            let probes = |wants| Probes::of(&space, &ProbeChoice { wants, style: policy.exits }).all;
+            let (is_on, is_listed) = (|api: &Api| selection.wants(api), |api: &Api| selection.lists(api));
+            let mut all = probes(&is_on);
+            all.extend(probes(&is_listed).into_iter().filter(|probe| !is_on(&probe.function.api)));
+            all.sort_by_key(|probe| (probe.file, &probe.function.api.name));
+            for probe in all {
+                let path = |file| Value::from(space.files[&file].path.to_string_lossy());
+                let api = apis.push_mut(describe(&probe.function.api));
+                (api["pid"], api["library"]) = (pid.into(), path(probe.file));
+                (api["returns"], api["symbol_offset"]) = (probe.returns().into(), probe.function.offset.into());
+                api["probed_library"] = probe.entry.map(|entry| path(entry.file)).into();
+                api["offset"] = probe.entry.map(|entry| entry.offset).into();
+                api["entry_stepped"] = probe.entry.map(|entry| entry.is_stepped).into();
+                let mut exits = Vec::from_iter(probe.exits.iter().map(|&(place, _)| place));
+                exits.dedup();
+                let describe = |it: &Place| json!({ "library": path(it.file), "offset": it.offset, "stepped": it.is_stepped });
+                api["exits"] = exits.iter().map(describe).collect();
             }
         },
     )?;
@@ -155,18 +157,16 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
     }
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let row = |api: &Value| {
-        let flags: Vec<_> =
-            ["hot", "unwinds"].into_iter().filter(|&flag| api[flag] == true).collect();
-        let arguments: Vec<_> =
-            api["arguments"].as_array().into_iter().flatten().map(|it| text(&it["name"])).collect();
-        let last = if is_general {
-            arguments.join(", ")
+        let mut row = cells![text(&api["name"]), text(&api["domain"]), text(&api["kind"]), if api["hot"] == true { "hot" } else { "" }];
+        if is_general {
+            let arguments = api["arguments"].as_array().into_iter().flatten();
+            row.push(Vec::from_iter(arguments.map(|it| text(&it["name"]))).join(", "));
         } else {
-            format!("{} in pid {}", text(&api["library"]), api["pid"])
-        };
-        cells![text(&api["name"]), text(&api["domain"]), text(&api["kind"]), flags.join(","), last]
+            row.extend(cells![text(&api["returns"]), format!("{} in pid {}", text(&api["library"]), api["pid"])]);
+        }
+        row
     };
-    let titles =
-        cells!["API", "DOMAIN", "KIND", "FLAGS", if is_general { "ARGUMENTS" } else { "LIBRARY" }];
-    print(&table("lllll", &[titles].into_iter().chain(apis.iter().map(row)).collect::<Vec<_>>()))
+    let last = if is_general { cells!["ARGUMENTS"] } else { cells!["RETURNS", "LIBRARY"] };
+    let titles = [cells!["API", "DOMAIN", "KIND", "FLAGS"], last].concat();
+    print(&table(&"l".repeat(titles.len()), &[titles].into_iter().chain(apis.iter().map(row)).collect::<Vec<_>>()))
 }

@@ -1,17 +1,18 @@
 //! The commands of the `npu-trace` binary.
 
+mod anchor;
 mod attach;
 mod config;
 mod daemon;
 mod diff;
 mod doctor;
 mod export;
-mod guardian;
 mod hsa_helper;
 mod inventory;
 mod launch;
 mod manual;
 mod measuring;
+mod messages;
 mod offline;
 mod options;
 mod output_file;
@@ -27,12 +28,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use messages::{Logger, say};
 use options::{Choice, Cli, Command, Returns, Targets};
 
 use crate::attach::Policy;
 use crate::catalog::{CATALOG, Kind, Selection};
 use crate::discover::Scope;
-use crate::output::{printable, terminal_safe_json};
+use crate::discover::code::ExitStyle;
+use crate::output::terminal_safe_json;
 
 /// The command line is wrong, as opposed to the world.
 #[derive(Debug)]
@@ -66,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(inquiry) => doctor::doctor(&inquiry),
         Command::HsaHelper(options) => hsa_helper::hsa_helper(&options),
     };
+    messages::flush();
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
@@ -77,14 +81,6 @@ pub fn main() -> ExitCode {
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-/// One line on stderr. Unlike `eprintln`, it does not panic when nobody listens.
-fn say(message: &str) {
-    let line = format!("{}npu-trace: {}\n", tracing::clear_status(), printable(message));
-    if !crate::top::hold_message(&line) {
-        let _ = io::stderr().write_all(line.as_bytes());
-    }
 }
 
 fn print(text: &str) -> Result<ExitCode> {
@@ -103,24 +99,6 @@ fn print_object(mut object: serde_json::Value) -> Result<ExitCode> {
     print(&json_text(&object)?)
 }
 
-struct Logger;
-
-impl log::Log for Logger {
-    fn enabled(&self, _: &log::Metadata) -> bool {
-        true
-    }
-
-    fn log(&self, record: &log::Record) {
-        match record.target().split("::").next() {
-            Some("npu_trace_probes") => say(&format!("probe: {}", record.args())),
-            Some("npu_trace") => say(&record.args().to_string()),
-            _ => {}
-        }
-    }
-
-    fn flush(&self) {}
-}
-
 impl Targets {
     fn is_empty(&self) -> bool {
         self.pids.is_empty() && self.cgroup.is_empty() && !self.all
@@ -134,8 +112,9 @@ impl Targets {
 impl Choice {
     fn policy(&self) -> Result<Policy> {
         let selection =
-            Selection::new(&self.api, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
-        Ok(Policy { selection, safe_returns: self.returns == Returns::Safe, ..Default::default() })
+            Selection::new(&self.api, &self.also, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
+        let exits = if self.returns == Returns::Safe { ExitStyle::OnReturns } else { ExitStyle::Cheapest };
+        Ok(Policy { selection, exits, ..Default::default() })
     }
 
     /// For live figures: a profiler's records come late, and reading them would use up the budget.

@@ -90,13 +90,16 @@ pub struct Choice {
     /// Only these APIs; this also turns on those marked hot
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub api: Vec<String>,
+    /// These APIs too, in full, though they are off by default
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    pub also: Vec<String>,
     /// Not these APIs
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub skip: Vec<String>,
     /// Only the APIs of these domains, such as acl or cuda
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub domain: Vec<String>,
-    /// Another function as well, with safe returns
+    /// Another function as well
     #[arg(long, value_name = "LIB:SYMBOL", value_delimiter = ',')]
     pub probe: Vec<UserProbe>,
     /// How returns are caught
@@ -106,15 +109,15 @@ pub struct Choice {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Returns {
-    /// By uretprobe, except in calls that run the caller's code
+    /// On the last cheap instruction before each return, where its outcome is proven
     Auto,
-    /// On return instructions: slower, and safe for exceptions and coroutines
+    /// On the return instructions themselves, which is several times slower on x86-64
     Safe,
 }
 
 #[derive(Args)]
 pub struct Tracing {
-    /// Write a recording
+    /// Write a recording; %p, %h and %r stand for pid, host and rank
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Stop after this long, such as 10s or 5min

@@ -1,7 +1,10 @@
 //! `run`.
 
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::sync::mpsc::channel;
 use std::thread::JoinHandle;
 
@@ -9,34 +12,38 @@ use anyhow::{Result, anyhow};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::guardian::Guardian;
+use super::anchor::drop_anchor;
 use super::launch::Launch;
 use super::options::Run;
 use super::say;
 use super::tracing::{Trace, summary_text};
-use crate::attach::Origin;
+use crate::attach::{Attacher, Origin};
 use crate::discover::Scope;
-use crate::live::Session;
+use crate::live::{Options, Session};
 use crate::live::holder::{self, Holder};
-use crate::sys::process::{signal, wait};
+use crate::sys::process::{pidfd, signal, wait};
+use crate::sys::wait_readable;
 
 pub fn run(run: &Run) -> Result<ExitCode> {
-    let (tracing, options) = (&run.tracing, run.tracing.options()?);
+    let tracing = &run.tracing;
+    let options = Options { holds: !run.no_hold, ..tracing.options()? };
     let helper = run.hsa_helper.then(super::hsa_helper::install).transpose()?;
     let mut environment = helper.unwrap_or_default();
     environment.extend(run.measuring.environment(&options.policy.selection)?);
-    let guardian = (!run.no_hold).then(Guardian::start).transpose()?;
+    drop_anchor()?;
     let launch = Launch::prepare(&run.command, &environment)?;
     let pid = launch.pid;
     let mut session = Session::new(options, &Scope::default())?;
-    let output = tracing.open_output()?;
-    let waiter = match guardian {
-        Some(guardian) => hold(&session, pid, !tracing.no_children, guardian)?,
-        None => {
+    let output = tracing.open_output(Some(pid))?;
+    let waiter = match run.no_hold {
+        false => hold(&session, pid, !tracing.no_children)?,
+        true => {
             session.follow(Scope { pids: vec![pid], ..Scope::default() }, false)?;
-            std::thread::spawn(move || wait(pid as i32, 0).map_or(0, |(_, status)| status))
+            let attacher = session.attacher.clone();
+            std::thread::spawn(move || collect(&attacher, pid))
         }
     };
+    session.stop_even_if_blocked(tracing.duration, Arc::default());
     forward_signals(pid)?;
     Trace::announce(&session);
     if let Err(error) = launch.release() {
@@ -52,6 +59,7 @@ pub fn run(run: &Run) -> Result<ExitCode> {
     let _ = io::stderr()
         .write_all(summary_text(&summary, &tracing.display, &tracing.choice.api)?.as_bytes());
     drop(session);
+    super::messages::flush();
     let status = waiter
         .join()
         .map_err(|_| anyhow!("the thread that followed the command failed; please report this"))?;
@@ -62,21 +70,24 @@ pub fn run(run: &Run) -> Result<ExitCode> {
     Ok(ExitCode::from(libc::WEXITSTATUS(status) as u8))
 }
 
+/// Waits for the command. The lock keeps it from being seen as gone before its status is known.
+fn collect(attacher: &Mutex<Attacher>, pid: u32) -> i32 {
+    if let Ok(command) = pidfd(pid) {
+        while !wait_readable(&[command.as_raw_fd()], Duration::from_secs(3600))[0] {}
+    }
+    let mut attacher = attacher.lock().unwrap();
+    let status = wait(pid as i32, 0).map_or(0, |(_, status)| status);
+    attacher.note_status(pid, status);
+    status
+}
+
 /// The thread gives the command's wait status.
-fn hold(
-    session: &Session,
-    pid: u32,
-    with_children: bool,
-    guardian: Guardian,
-) -> Result<JoinHandle<i32>> {
-    session.attacher().context.holds = true;
-    session.attacher().add(pid, Origin { is_named: true, is_late: false })?;
-    let (attacher, (tell, outcome)) = (session.attacher.clone(), channel());
+fn hold(session: &Session, pid: u32, with_children: bool) -> Result<JoinHandle<i32>> {
+    session.attacher().add(pid, Origin { is_named: true, is_late: false, is_held: true })?;
+    let (mut holder, (tell, outcome)) = (Holder::new(session.attacher.clone(), with_children), channel());
     let thread = std::thread::spawn(move || {
         let _ = tell.send(holder::seize(pid, with_children));
-        let on_process = &mut |pid| guardian.protect(pid);
-        Holder { attacher: &attacher, with_children, on_process, threads: Default::default() }
-            .follow(pid)
+        holder.follow(pid)
     });
     outcome.recv()?.map_err(|error| {
         anyhow!("cannot use ptrace on the command: {error}; allow ptrace, or use --no-hold")

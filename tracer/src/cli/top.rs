@@ -63,9 +63,11 @@ pub fn top(top: &Top) -> Result<ExitCode> {
         with_children: true,
         budget: Some(top.budget),
         measures_cost: true,
+        ..Options::default()
     };
     let mut session = Session::new(options, &scope)?;
     session.follow(scope, true)?;
+    session.stop_even_if_blocked(top.duration, is_interrupted.clone());
     Trace::announce(&session);
 
     let mut terminal = (!top.json).then(Terminal::open).transpose()?;

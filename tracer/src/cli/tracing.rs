@@ -9,7 +9,7 @@ use anyhow::Result;
 use wildmatch::WildMatch;
 
 use super::options::{Display, Tracing};
-use super::output_file::OutputFile;
+use super::output_file::{OutputFile, expand_name};
 use super::{json_text, say};
 use crate::analysis::{Analysis, Sink};
 use crate::attach::StackPolicy;
@@ -51,11 +51,14 @@ impl Tracing {
             with_children: !self.no_children,
             budget: self.budget,
             measures_cost: true,
+            ..Options::default()
         })
     }
 
-    pub fn open_output(&self) -> Result<Option<OutputFile>> {
-        self.output.as_deref().map(OutputFile::for_recording).transpose()
+    /// `pid` is the process that the file is named after.
+    pub fn open_output(&self, pid: Option<u32>) -> Result<Option<OutputFile>> {
+        let open = |pattern| OutputFile::for_recording(&expand_name(pattern, pid).map_err(super::Usage)?);
+        self.output.as_deref().map(open).transpose()
     }
 }
 
@@ -139,7 +142,7 @@ impl Trace {
         signal_hook::flag::register(libc::SIGXFSZ, Default::default())?;
         let lines = options.print.then(|| Lines::new(BufWriter::new(print_to)));
         let mut trace = Self { analysis: Analysis::new(Printer(lines)), writer: None };
-        match output.map(|output| Writer::new(output.begin()?)).transpose() {
+        match output.map(|output| Writer::new(output.begin_recording()?)).transpose() {
             Ok(writer) => trace.writer = writer,
             Err(error) => trace.end_recording(&error)?,
         }
@@ -180,6 +183,7 @@ impl Trace {
         session.finish(self)?;
         self.analysis.finish();
         self.flush_printed();
+        super::messages::flush();
         let _ = io::stderr().write_all(clear_status().as_bytes());
         let summary = self.analysis.summary();
         for probe in &options.choice.probe {

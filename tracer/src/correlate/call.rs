@@ -5,7 +5,7 @@ use std::sync::Arc;
 use npu_trace_common::flag;
 
 use crate::bytes::{digest, little_endian, text};
-use crate::catalog::{Api, Argument, Element, Role, Source, Type};
+use crate::catalog::{Api, Argument, Element, Kind, Role, Source, Type};
 use crate::event::Hit;
 use crate::record::{self, Activity, Handle, Record, Value};
 use crate::vendor::enums::EnumType;
@@ -55,8 +55,15 @@ impl Open {
         hit.is_exit && hit.slot == self.entry.slot && hit.first == self.entry.time_ns
     }
 
+    /// Whether it is still running for as long as no exit has come.
     pub fn awaits_return(&self) -> bool {
-        self.entry.flags & flag::NO_RETURN == 0
+        self.entry.flags & (flag::NO_RETURN | flag::MAY_RETURN_UNSEEN) == 0
+    }
+
+    /// No probe waits for its return, so its entry is all that there will be.
+    pub fn is_only_counted(&self) -> bool {
+        let is_by_design = self.api.kind == Kind::Doorbell || self.entry.flags & flag::MAY_RETURN_UNSEEN != 0;
+        is_by_design && self.entry.flags & flag::NO_RETURN != 0
     }
 }
 
@@ -104,6 +111,11 @@ impl<'a> Call<'a> {
         self.result().is_some_and(|result| self.api().result.is_success(result))
     }
 
+    /// It has no exit only because no probe could see that. Most calls succeed.
+    pub fn has_returned_unseen(self) -> bool {
+        self.exit.is_none() && self.open.entry.flags & flag::MAY_RETURN_UNSEEN != 0
+    }
+
     /// Neither a success nor an error, such as "not ready" or "in progress".
     pub fn is_benign(self) -> bool {
         let benign = self.api().plan.benign;
@@ -138,7 +150,10 @@ impl<'a> Call<'a> {
     }
 
     fn indirect_number_of(self, argument: &Argument) -> Option<u64> {
+        let is_digest = argument.is_secret && self.open.entry.flags & flag::DIGESTED != 0;
         match (argument.source, argument.value_type) {
+            (Source::Words { first, .. }, _) if is_digest => Some(self.words(first, 1)?[0]),
+            (Source::Blob { .. }, _) if is_digest => little_endian(self.bytes_of(argument)?, 0, 8),
             (Source::Words { first, count }, _) => {
                 Some(digest(self.words(first, count)?.iter().flat_map(|word| word.to_le_bytes())))
             }
@@ -207,6 +222,7 @@ impl<'a> Call<'a> {
 
     fn value_of(self, argument: &Argument) -> Option<Value> {
         Some(match argument.value_type {
+            _ if argument.is_secret => Value::Handle(Handle(self.number_of(argument)?)),
             Type::Text => Value::Text(text(self.bytes_of(argument)?)),
             Type::Dim3 => dim3_value(self.dim3_of(argument)?),
             Type::Array(element) => {
@@ -242,6 +258,27 @@ impl<'a> Call<'a> {
             ..Default::default()
         }
     }
+}
+
+/// Makes an entry fit to be stored or passed on.
+pub fn replace_secrets(api: &Arc<Api>, entry: &mut Hit) {
+    let open = Open::alone(api, entry.clone());
+    // A register that holds no argument may still hold a piece of one that was copied to the stack.
+    entry.words = Default::default();
+    for argument in &api.arguments {
+        let digest = argument.is_secret.then(|| Call { open: &open, exit: None }.number_of(argument));
+        match (argument.source, digest) {
+            (Source::Words { first, .. }, Some(digest)) => entry.words[first] = digest.unwrap_or(0),
+            (Source::Words { first, count }, None) => {
+                entry.words[first..][..count].copy_from_slice(&open.entry.words[first..][..count]);
+            }
+            (Source::Blob { index, .. }, Some(digest)) => {
+                entry.blobs[index] = digest.map(|digest| digest.to_le_bytes().into());
+            }
+            _ => {}
+        }
+    }
+    entry.flags |= flag::DIGESTED;
 }
 
 fn width(value_type: Type) -> usize {

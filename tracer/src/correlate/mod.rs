@@ -4,7 +4,7 @@ mod call;
 
 use std::sync::Arc;
 
-pub use call::{Call, Open, decode_plain};
+pub use call::{Call, Open, decode_plain, replace_secrets};
 use rustc_hash::FxHashMap;
 
 use crate::catalog::Api;
@@ -26,7 +26,11 @@ impl OpenCalls {
     /// exit, the exit was lost, or the call was left without returning.
     pub fn take_finished(&mut self, hit: &Hit) -> Option<Box<Open>> {
         let is_over = |open: &mut Box<Open>| open.entry.depth >= hit.depth || open.is_ended_by(hit);
-        self.threads.get_mut(&hit.tid)?.pop_if(is_over)
+        self.take_innermost_if(hit.tid, is_over)
+    }
+
+    pub fn take_innermost_if(&mut self, tid: u32, is_over: impl FnOnce(&mut Box<Open>) -> bool) -> Option<Box<Open>> {
+        self.threads.get_mut(&tid)?.pop_if(is_over)
     }
 
     pub fn begin(&mut self, api: &Arc<Api>, entry: &Hit, id: u64) -> &mut Open {

@@ -22,6 +22,7 @@ pub struct Symbol<'a> {
     pub offset: u64,
     pub address: u64,
     pub size: u64,
+    pub is_exported: bool,
 }
 
 pub struct Elf<'a> {
@@ -74,7 +75,7 @@ impl<'a> Elf<'a> {
         Ok(bytes)
     }
 
-    fn array<T: Pod>(&self, offset: u64, count: u64) -> Result<Vec<T>> {
+    pub(super) fn array<T: Pod>(&self, offset: u64, count: u64) -> Result<Vec<T>> {
         let bytes = self.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
         Ok(object::slice_from_all_bytes(&bytes).ok().context("a table is misaligned")?.to_vec())
     }
@@ -92,7 +93,7 @@ impl<'a> Elf<'a> {
         })
     }
 
-    fn dynamic(&self, tag: i64) -> Option<u64> {
+    pub(super) fn dynamic(&self, tag: i64) -> Option<u64> {
         let segment = self.segments_of(elf::PT_DYNAMIC).next()?;
         let count = (segment.p_filesz.get(LE) / 16).min(4096);
         let entries = self.array::<Dyn64<LE>>(segment.p_offset.get(LE), count).ok()?;
@@ -100,7 +101,7 @@ impl<'a> Elf<'a> {
         entries.find(|entry| entry.d_tag.get(LE) == tag).map(|entry| entry.d_val.get(LE))
     }
 
-    fn dynamic_offset(&self, tag: i64) -> Option<u64> {
+    pub(super) fn dynamic_offset(&self, tag: i64) -> Option<u64> {
         self.offset_of(self.dynamic(tag)?, 0)
     }
 
@@ -138,7 +139,12 @@ impl<'a> Elf<'a> {
         self.symbols(elf::STT_FUNC, visit)
     }
 
-    /// The same for variables. One that takes no room in the file has the offset `u64::MAX`.
+    /// Only those that other files can call.
+    pub fn exported_functions(&self, mut visit: impl FnMut(Symbol)) {
+        let _ = self.loader_table().map(|table| self.symbols_in(table, elf::STT_FUNC, &mut visit));
+    }
+
+    /// Like `functions`. A variable that takes no room in the file has the offset `u64::MAX`.
     pub fn variables(&self, visit: impl FnMut(Symbol)) -> Result<()> {
         self.symbols(elf::STT_OBJECT, visit)
     }
@@ -177,7 +183,9 @@ impl<'a> Elf<'a> {
                 _ => self.offset_of(address, 0).or(Some(u64::MAX)),
             };
             if let (Ok(name), Some(offset)) = (name, offset) {
-                visit(Symbol { name, offset, address, size: symbol.st_size.get(LE) });
+                let is_exported = symbol.st_bind() != elf::STB_LOCAL
+                    && matches!(symbol.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED);
+                visit(Symbol { name, offset, address, size: symbol.st_size.get(LE), is_exported });
             }
         }
         Ok(())

@@ -6,6 +6,31 @@ use object::elf::{self, Sym64};
 use super::elf::Elf;
 use crate::bytes::little_endian;
 
+/// A part of the file that the loader maps.
+#[derive(Clone, Copy, Default)]
+pub struct Segment {
+    pub offset: u64,
+    pub address: u64,
+    pub size: u64,
+    /// What this has beyond `size` starts as zeroes.
+    pub memory_size: u64,
+    pub is_code: bool,
+}
+
+impl Segment {
+    pub fn offset_of(self, address: u64) -> Option<u64> {
+        self.offset.checked_add(address.checked_sub(self.address).filter(|&it| it < self.size)?)
+    }
+
+    pub fn address_of(self, offset: u64) -> Option<u64> {
+        self.address.checked_add(offset.checked_sub(self.offset).filter(|&it| it < self.size)?)
+    }
+
+    pub fn is_zeroed_at(self, address: u64) -> bool {
+        address.checked_sub(self.address).is_some_and(|it| (self.size..self.memory_size).contains(&it))
+    }
+}
+
 impl Elf<'_> {
     /// The address of each of these exported symbols that the file defines.
     pub fn exported<const N: usize>(&self, names: [&str; N]) -> [Option<u64>; N] {
@@ -30,17 +55,20 @@ impl Elf<'_> {
         self.bytes(self.offset_of(address, 0)?, size).ok()
     }
 
-    /// The offset, size and address of each.
-    pub fn loaded_segments(&self) -> Vec<[u64; 3]> {
-        let loaded = self.segments_of(elf::PT_LOAD);
-        loaded.map(|it| [it.p_offset, it.p_filesz, it.p_vaddr].map(|field| field.get(LE))).collect()
+    pub fn segments(&self) -> Vec<Segment> {
+        let read = |header: &elf::ProgramHeader64<LE>| Segment {
+            offset: header.p_offset.get(LE),
+            address: header.p_vaddr.get(LE),
+            size: header.p_filesz.get(LE),
+            memory_size: header.p_memsz.get(LE),
+            is_code: header.p_flags.get(LE) & elf::PF_X != 0,
+        };
+        self.segments_of(elf::PT_LOAD).map(read).collect()
     }
 
     /// The address that the file's first byte has.
     pub fn first_address(&self) -> u64 {
-        self.loaded_segments()
-            .first()
-            .map_or(0, |[offset, _, address]| address.wrapping_sub(*offset))
+        self.segments().first().map_or(0, |first| first.address.wrapping_sub(first.offset))
     }
 
     /// `.eh_frame_hdr` and `.eh_frame`, each with its address, found as the C library finds them.
@@ -51,9 +79,8 @@ impl Elf<'_> {
         let distance = little_endian(&index, 4, 4).filter(|_| index[1] == RELATIVE_I32)? as i32;
         let index_at = segment.p_vaddr.get(LE);
         let frames_at = index_at.checked_add_signed(4 + i64::from(distance))?;
-        let rest = |[_, size, address]: [u64; 3]| size.checked_sub(frames_at.checked_sub(address)?);
-        let frames =
-            self.bytes_at(frames_at, self.loaded_segments().into_iter().find_map(rest)?)?;
+        let rest = |segment: Segment| segment.size.checked_sub(frames_at.checked_sub(segment.address)?);
+        let frames = self.bytes_at(frames_at, self.segments().into_iter().find_map(rest)?)?;
         Some([(index_at, index), (frames_at, frames)])
     }
 

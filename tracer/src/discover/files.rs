@@ -11,10 +11,10 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elf::Elf;
-use super::prologue::{self, Sites};
+use super::resolver::Code;
 use super::{Mapping, Task};
 use crate::catalog::{
-    self, Api, Arch, CATALOG, IMPLEMENTATION_SUFFIX, OPERATOR_PREFIX, OPERATOR_TWIN, UserProbe,
+    self, Api, CATALOG, IMPLEMENTATION_SUFFIX, OPERATOR_PREFIX, OPERATOR_TWIN, UserProbe,
 };
 use crate::event::Library;
 use crate::stacks::python;
@@ -22,9 +22,7 @@ use crate::vendor::INTERPOSER;
 
 /// The loader calls this empty function around each change to its list of libraries.
 const LOADER_NOTICE: &str = "_dl_debug_state";
-const MAX_FUNCTION_BYTES: u64 = 1 << 20;
-/// Of all the functions in one file. Past this they are probed on their symbols.
-const MAX_ANALYZED_BYTES: u64 = 32 << 20;
+const LEAK_SANITIZER: &str = "__lsan_do_leak_check";
 const MAX_FUNCTIONS: usize = 32768;
 const MAX_CACHED_FILES: usize = 8192;
 
@@ -39,20 +37,24 @@ pub struct Function {
     pub api: Arc<Api>,
     /// The symbol's offset in the file.
     pub offset: u64,
+    pub address: u64,
     pub size: u64,
-    pub sites: Sites,
-    /// The target of a forwarder, which is probed only where the forwarder's return cannot be.
+    pub is_exported: bool,
+    /// The target of a forwarder, and probed only in its place.
     pub is_implementation: bool,
 }
 
 #[derive(Default)]
 pub struct Contents {
     pub functions: Vec<Function>,
+    pub code: Code,
     pub loader_notice: Option<u64>,
     /// The list of loaded GPU code: the offset of some function, and the list's distance from it.
     pub gpu_code_list: Option<(u64, u64)>,
     pub build_id: Option<String>,
     pub python: Option<Result<python::Build, String>>,
+    /// Its leak check attaches to the process with ptrace.
+    pub has_leak_sanitizer: bool,
     /// Why the file could not be read in full.
     pub problem: Option<String>,
 }
@@ -192,7 +194,7 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
     let is_wanted = |name: &str| {
         CATALOG.get(name.strip_suffix(IMPLEMENTATION_SUFFIX).unwrap_or(name)).is_some()
             || name.starts_with(OPERATOR_PREFIX)
-            || name == LOADER_NOTICE
+            || [LOADER_NOTICE, LEAK_SANITIZER].contains(&name)
             || user_probes.iter().any(|probe| *probe.api.name == *name)
     };
     // A name may have several versions, and one function several names.
@@ -203,7 +205,7 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
             && let Ok(name) = std::str::from_utf8(symbol.name)
             && is_wanted(name)
         {
-            symbols.push((name.to_owned(), symbol.offset, symbol.size));
+            symbols.push((name.to_owned(), symbol.offset, symbol.address, symbol.size, symbol.is_exported));
         }
     });
     let too_many = (symbols.len() == 2 * MAX_FUNCTIONS)
@@ -211,28 +213,20 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
     symbols.sort_unstable();
     symbols.dedup();
     let defined: FxHashSet<&str> = symbols.iter().map(|(name, ..)| name.as_str()).collect();
-    let starts: FxHashSet<u64> = symbols.iter().map(|&(_, offset, _)| offset).collect();
 
-    let mut contents = Contents::default();
-    let (mut taken, mut budget) = (FxHashSet::default(), MAX_ANALYZED_BYTES);
-    for (name, offset, size) in &symbols {
+    let (mut contents, mut taken) = (Contents::default(), FxHashSet::default());
+    for &(ref name, offset, address, size, is_exported) in &symbols {
         if name == LOADER_NOTICE {
-            contents.loader_notice = Some(*offset);
+            contents.loader_notice = Some(offset);
         }
-        let Some((api, is_implementation)) = api_for(name, &defined, user_probes) else { continue };
-        if !taken.insert(*offset) {
-            continue;
+        if let Some((api, is_implementation)) = api_for(name, &defined, user_probes)
+            && taken.insert(offset)
+        {
+            contents.functions.push(Function { api, offset, address, size, is_exported, is_implementation });
         }
-        let analyzed = if *size <= MAX_FUNCTION_BYTES.min(budget) { *size } else { 0 };
-        budget -= analyzed;
-        let mut sites =
-            prologue::analyze(&elf.bytes(*offset, analyzed).unwrap_or_default(), Arch::HOST);
-        if (1..=sites.entry).any(|skipped| starts.contains(&(offset + skipped))) {
-            sites.entry = 0;
-        }
-        let (offset, size) = (*offset, *size);
-        contents.functions.push(Function { api, offset, size, sites, is_implementation });
     }
+    contents.code = Code::new(&elf, &contents.functions);
+    contents.has_leak_sanitizer = defined.contains(LEAK_SANITIZER);
     contents.gpu_code_list = super::gpu_code::find_list(&elf, &contents.functions);
     contents.python = python::Build::of(&elf);
     contents.build_id = elf.build_id();

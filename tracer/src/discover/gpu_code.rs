@@ -30,11 +30,10 @@ const MAX_SCAN_NS: u64 = 10_000_000_000;
 
 /// For [`super::files::Contents::gpu_code_list`].
 pub fn find_list(elf: &Elf, functions: &[Function]) -> Option<(u64, u64)> {
-    let anchor = functions.iter().find(|function| function.api.kind == Kind::Code)?.offset;
-    let (mut list, mut code) = (None, None);
+    let anchor = functions.iter().find(|function| function.api.kind == Kind::Code)?;
+    let mut list = None;
     let _ = elf.variables(|it| list = list.or((it.name == LIST).then_some(it.address)));
-    let _ = elf.functions(|it| code = code.or((it.offset == anchor).then_some(it.address)));
-    Some((anchor, list?.wrapping_sub(code?)))
+    Some((anchor.offset, list?.wrapping_sub(anchor.address)))
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

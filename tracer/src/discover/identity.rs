@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Task;
+use crate::secrets::mask_arguments;
 use crate::vendor::devices::{DEVICE_NAMES, DeviceNames};
 
 /// In order of preference. These, the two below and the vendors' lists of visible devices are all
@@ -39,7 +40,7 @@ impl Identity {
             names.map(|names| device(task, names, &environment)).unwrap_or_default();
         let cgroups = task.text("cgroup");
         let arguments = task.text("cmdline");
-        let command = arguments.trim_end_matches('\0').replace('\0', " ");
+        let command = mask_arguments(arguments.trim_end_matches('\0').split('\0'));
         let command =
             if command.is_empty() { task.text("comm").trim_end().to_owned() } else { command };
         Self {

@@ -134,10 +134,6 @@ impl Task {
         self.stat(52)?.trim().parse().ok().filter(|&status| status != 0 && !self.is_live())
     }
 
-    pub fn is_stopped(self) -> bool {
-        self.stat(3).as_deref() == Some("T")
-    }
-
     /// Dead, with every thread gone and every descriptor closed.
     pub fn is_finished(self) -> bool {
         self.stat(3).is_none_or(|state| state == "Z" && self.stat(20).as_deref() == Some("1"))
@@ -154,13 +150,14 @@ impl Task {
         fs::metadata(self.path("ns/pid")).map(|metadata| (metadata.dev(), metadata.ino()))
     }
 
-    pub fn is_seccomp_filtered(self) -> bool {
-        self.status("Seccomp").is_some_and(|mode| mode != "0")
+    /// Those sent to this very thread, a bit for each.
+    pub fn pending_signals(self) -> Option<u64> {
+        u64::from_str_radix(&self.status("SigPnd")?, 16).ok()
     }
 
     /// Runs user code, and is not on its way out.
     pub fn is_live(self) -> bool {
-        let pending = self.status("SigPnd").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+        let pending = self.pending_signals();
         let flags = self.stat(9).and_then(|flags| flags.parse::<u64>().ok());
         pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) == 0)
             && flags.is_some_and(|flags| flags & (PF_EXITING | PF_SIGNALED | PF_KTHREAD) == 0)

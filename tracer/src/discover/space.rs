@@ -75,7 +75,7 @@ impl AddressSpace {
         Some((self.files.get(&mapping.file)?, address - mapping.start + mapping.offset))
     }
 
-    fn mapping_at(&self, address: u64) -> Option<&Mapping> {
+    pub(super) fn mapping_at(&self, address: u64) -> Option<&Mapping> {
         let mapping = self.mappings.get(self.mappings.partition_point(|it| it.end <= address));
         mapping.filter(|mapping| mapping.start <= address)
     }

@@ -57,7 +57,7 @@ impl Follower {
         let changes = Changes::open().ok();
         for &pid in &scope.pids {
             let attached = attacher
-                .add(pid, Origin { is_named: true, is_late })
+                .add(pid, Origin { is_named: true, is_late, is_held: false })
                 .and_then(|()| attacher.try_refresh(pid, None));
             attached.map_err(|error| {
                 anyhow!(
@@ -146,7 +146,7 @@ impl Follower {
         );
         for pid in found {
             if !attacher.follows(pid)
-                && attacher.add(pid, Origin { is_named: false, is_late: true }).is_ok()
+                && attacher.add(pid, Origin { is_named: false, is_late: true, is_held: false }).is_ok()
             {
                 attacher.refresh(pid, blind_since);
                 self.drop_if_idle(attacher, pid);
@@ -224,7 +224,7 @@ impl Follower {
         let is_late = pending.forked_from.is_some();
         // A process that started after the notice is a stranger with the same id.
         if Task(pid).started_ns().is_some_and(|started_ns| started_ns <= pending.since_ns) {
-            let _ = attacher.add(pid, Origin { is_named: false, is_late });
+            let _ = attacher.add(pid, Origin { is_named: false, is_late, is_held: false });
         }
         // A vfork child does nothing but exec.
         if pending.forked_from.is_some_and(|parent| share_memory(parent, pid)) {

@@ -5,6 +5,7 @@ mod changes;
 mod follower;
 mod gpu_kernels;
 pub mod holder;
+mod keeper;
 mod reader;
 mod ring;
 mod slow;
@@ -13,6 +14,7 @@ mod totals;
 mod windows;
 
 use std::io::{self, PipeWriter, Write};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
@@ -20,9 +22,12 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow};
 use aya_log::EbpfLogger;
 use follower::Follower;
+use keeper::Keeper;
 use reader::Reader;
 
-use crate::attach::{Attacher, Governor, Kernel, Message, Meter, Policy, mailbox};
+use crate::attach::{Attacher, Governor, Kernel, Message, Policy, mailbox};
+use crate::attach::cost::{self, Meter};
+use crate::discover::code::ExitStyle;
 use crate::catalog::{Arch, Kind};
 use crate::discover::{AddressSpace, Files, Scope, Task, descendants};
 use crate::event::{Consumer, Fact, Meta, ProbeCost};
@@ -41,6 +46,10 @@ pub struct Options {
     pub budget: Option<f64>,
     /// Find out what the probes cost, by probing a function of this program.
     pub measures_cost: bool,
+    /// Some processes will be under ptrace, and may be held.
+    pub holds: bool,
+    /// APIs may be switched off while others are traced.
+    pub changes_selection: bool,
 }
 
 pub struct Session {
@@ -51,13 +60,18 @@ pub struct Session {
     /// With the pipe that stops it.
     follower: Option<(JoinHandle<()>, PipeWriter)>,
     governor: Option<Governor>,
+    keeper: Keeper,
     /// Closed only once the targets are probed, since a closing holds up new links.
     spent_meter: Option<Meter>,
 }
 
 impl Session {
     /// Loads the programs. `scope` is only looked at, to size the ring.
-    pub fn new(options: Options, scope: &Scope) -> Result<Self> {
+    pub fn new(mut options: Options, scope: &Scope) -> Result<Self> {
+        let replaces_links = options.changes_selection || options.budget.is_some();
+        if replaces_links && options.policy.exits == ExitStyle::Cheapest {
+            options.policy.exits = ExitStyle::ApartFromEntry;
+        }
         let first_sample = clock::sample();
         let mut files = Files::new(&options.policy.selection.user_probes);
         let (with_native_stacks, slower_than_ns) =
@@ -67,7 +81,7 @@ impl Session {
             .or(with_native_stacks.then_some(RING_BYTES_FOR_BURSTS))
             .unwrap_or_else(|| default_ring_bytes(scope, &mut files));
         let with_log = log::log_enabled!(log::Level::Debug);
-        let kernel = Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks)?);
+        let kernel = Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks, options.holds)?);
         let (outbox, inbox) = mailbox();
         let mut attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
         let context = &mut attacher.context;
@@ -80,12 +94,16 @@ impl Session {
             })?),
             None => options.measures_cost.then(|| Meter::new(context).ok()).flatten(),
         };
-        let probe_cost = meter.as_ref().and_then(|meter| {
+        let probe_cost = meter.as_ref().and_then(|_| {
             Some(ProbeCost {
-                added_ns: meter.stopwatch.least_ns(),
+                added_ns: cost::least_ns(),
                 in_latency_ns: reader.take_shortest_call_ns()?,
             })
         });
+        // Under a budget, the governor keeps the account.
+        if meter.is_some() && options.budget.is_none() {
+            reader.costs = Some(cost::measure_after_pauses());
+        }
         let (host, kernel_release) = process::uname();
         let meta = Meta {
             host,
@@ -101,11 +119,13 @@ impl Session {
         outbox.send(Message::Fact(Fact::Meta(meta)));
         outbox.send(Message::Fact(Fact::Clock(first_sample)));
         let program_id = context.linker.program_id().filter(|_| with_log);
+        let attacher = Arc::new(Mutex::new(attacher));
         let mut session = Self {
             with_children: options.with_children,
             reader,
             probe_log: program_id.and_then(|id| EbpfLogger::init_from_id(id).ok()),
-            attacher: Arc::new(Mutex::new(attacher)),
+            keeper: Keeper::start(attacher.clone()),
+            attacher,
             follower: None,
             governor: None,
             spent_meter: meter,
@@ -128,6 +148,12 @@ impl Session {
         Ok(())
     }
 
+    /// Takes the probes out after `duration`, or once `is_stopped` is set, even if our caller is
+    /// blocked in its output then and does not come to `finish`.
+    pub fn stop_even_if_blocked(&self, duration: Option<Duration>, is_stopped: Arc<AtomicBool>) {
+        self.keeper.set_end(duration, is_stopped);
+    }
+
     /// Whether all the followed processes have ended.
     pub fn has_ended(&self) -> bool {
         self.follower.as_ref().is_some_and(|(thread, _)| thread.is_finished())
@@ -141,6 +167,7 @@ impl Session {
 
     fn stop_probing(&mut self) {
         self.close_spent_meter();
+        self.keeper.stop();
         if let Some((thread, mut stop)) = self.follower.take() {
             let _ = stop.write_all(&[0]);
             let _ = thread.join();

@@ -1,5 +1,6 @@
 //! Merges the ring, the kernel's totals and the attacher's news into one stream.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,11 +16,13 @@ use super::slow::SlowFilter;
 use super::stacks::StackNamer;
 use super::totals::Collector;
 use super::windows::Windows;
+use crate::attach::cost::{Costs, Usage};
 use crate::attach::{FreedSlots, Inbox, Kernel, Message, host};
 use crate::by_slot::BySlot;
 use crate::catalog::Api;
+use crate::correlate::replace_secrets;
 use crate::discover::Task;
-use crate::event::{Consumer, Fact, GapKind, Hit, ProcessId};
+use crate::event::{ClockSample, Consumer, Fact, GapKind, Hit, ProcessId};
 use crate::sys::{Epoll, clock};
 
 /// A little under a second, so that a recording is flushed at least once in each.
@@ -60,6 +63,9 @@ pub struct Reader {
     windows: Windows,
     stack_namer: StackNamer,
     pub slow_filter: Option<SlowFilter>,
+    /// With these, each process is told what its probes have cost it.
+    pub costs: Option<Costs>,
+    closed_at: Option<ClockSample>,
     /// Ended processes, each with the ring position after its last event.
     exits: Vec<(ProcessId, u64)>,
     forgotten_keys: Vec<u64>,
@@ -83,6 +89,8 @@ impl Reader {
             windows: Windows::default(),
             stack_namer: StackNamer::default(),
             slow_filter: None,
+            costs: None,
+            closed_at: None,
             exits: Vec::new(),
             forgotten_keys: Vec::new(),
             reported_full: [0; _],
@@ -131,6 +139,9 @@ impl Reader {
                     }
                 }
             }
+            if slot.api.has_secrets && !hit.is_exit {
+                replace_secrets(&slot.api, &mut hit);
+            }
             let captured = &mut self.ring.stacks;
             if (captured.python.is_some() || captured.native.is_some())
                 && let Some(Annotator { space, .. }) = self.annotators.get(&slot.process)
@@ -178,11 +189,31 @@ impl Reader {
                     self.annotators.entry(process).or_default().set_space(space)
                 }
                 Message::Window(sample) => self.windows.add(sample),
+                Message::Closed(sample) => self.closed_at = Some(sample),
                 Message::Forget { key } => self.forgotten_keys.push(key),
                 Message::Exit { process } => self.exits.push((process, self.ring.end())),
             }
         }
         Ok(())
+    }
+
+    fn pass_clock(&mut self, consumer: &mut impl Consumer) -> Result<()> {
+        let now = clock::sample();
+        self.take_news(consumer)?;
+        consumer.fact(&Fact::Clock(self.closed_at.unwrap_or(now)))
+    }
+
+    fn pass_overheads(&self, consumer: &mut impl Consumer) -> Result<()> {
+        let Some(costs) = self.costs else { return Ok(()) };
+        let mut added_ns = BTreeMap::<ProcessId, f64>::new();
+        for index in self.slots.slots() {
+            let cost_ns = costs.of(Usage::read(&self.kernel, index));
+            if let Some(slot) = self.slots.get(index).filter(|_| cost_ns > 0.0) {
+                *added_ns.entry(slot.process).or_default() += cost_ns;
+            }
+        }
+        let fact = |(process, ns): (_, f64)| Fact::Overhead { process, added_ns: ns as u64 };
+        added_ns.into_iter().try_for_each(|it| consumer.fact(&fact(it)))
     }
 
     fn pass_windows(&mut self, until_ns: u64, consumer: &mut impl Consumer) -> Result<()> {
@@ -198,6 +229,7 @@ impl Reader {
         if ended.is_empty() {
             return Ok(());
         }
+        self.pass_overheads(consumer)?;
         let slots = self.slots.remove_if(|slot| ended.contains(&slot.process));
         if let Some(filter) = &mut self.slow_filter {
             filter.end(|slot| slots.contains(&slot), consumer)?;
@@ -205,7 +237,7 @@ impl Reader {
         for totals in self.collector.collect(&self.kernel, slots.iter().copied(), false) {
             consumer.fact(&Fact::Totals(totals))?;
         }
-        consumer.fact(&Fact::Clock(clock::sample()))?;
+        self.pass_clock(consumer)?;
         for process in ended {
             self.annotators.remove(&process);
             self.windows.forget(process);
@@ -222,6 +254,7 @@ impl Reader {
         for totals in self.collector.collect(&self.kernel, self.slots.slots(), only_changed) {
             consumer.fact(&Fact::Totals(totals))?;
         }
+        self.pass_overheads(consumer)?;
         for ((index, sentence), reported) in FULL_TABLES.iter().zip(&mut self.reported_full) {
             let now = self.kernel.counter(*index).load(Relaxed);
             if now > *reported {
@@ -233,7 +266,7 @@ impl Reader {
                 *reported = now;
             }
         }
-        consumer.fact(&Fact::Clock(clock::sample()))
+        self.pass_clock(consumer)
     }
 
     /// Drops the kernel's state of threads and processes that are gone. A live thread's must stay,

@@ -293,14 +293,24 @@ impl Screen<'_> {
         });
         add("IN FLIGHT", open.collect(), 4);
         add("LAST", self.last_collectives(), OTHER_ROWS);
-        let cost = self.summary.meta.trace.probe_cost.map(|cost| {
-            let [added, inside] = [cost.added_ns, cost.in_latency_ns].map(units::duration);
-            format!("add at least {added} to a call, and {inside} of that to its latency above")
-        });
-        add("PROBES", cost.filter(|_| !self.summary.apis.is_empty()).into_iter().collect(), 1);
+        add("TRACING", self.slowdown().into_iter().collect(), 1);
         let verdict = if coverage.complete { "complete" } else { "incomplete" };
         add("COVERAGE", [&[verdict.to_owned()], &coverage.notes[..]].concat(), 1 + NOTES);
         table("ll", &rows)
+    }
+
+    /// The slowest process holds up the others.
+    fn slowdown(&self) -> Option<String> {
+        let all = self.summary.processes.iter().filter_map(|it| it.row.slowdown);
+        let slowdown = all.reduce(f64::max).filter(|_| !self.summary.apis.is_empty())?;
+        let amount = match 100.0 * slowdown {
+            ..0.1 => "by less than 0.1%".to_owned(),
+            percent @ ..3.0 => format!("by about {percent:.1}%"),
+            percent @ ..400.0 => format!("by about {percent:.0}%"),
+            // Here a small error in the price of a probe makes a large one in the rest.
+            _ => "by more than 400%; try --budget".to_owned(),
+        };
+        Some(format!("slowed the job {amount}"))
     }
 
     fn copies(&self) -> String {

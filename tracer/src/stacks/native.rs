@@ -48,7 +48,7 @@ type Rules = UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>;
 /// A file's tables, by the file's own addresses, so that all processes share them.
 struct Tables {
     /// The offset, size and address of each segment.
-    segments: Vec<[u64; 3]>,
+    segments: Vec<crate::discover::Segment>,
     rules: Rules,
     symbols: OnceCell<SymbolIndex>,
     lines: OnceCell<Option<addr2line::Context<EndianArcSlice<LittleEndian>>>>,
@@ -77,7 +77,7 @@ impl Tables {
             };
             rules.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
         }
-        let segments = elf.map(|elf| elf.loaded_segments()).unwrap_or_default();
+        let segments = elf.map(|elf| elf.segments()).unwrap_or_default();
         Self {
             segments,
             rules,
@@ -88,9 +88,7 @@ impl Tables {
     }
 
     fn address_of(&self, offset: u64) -> Option<u64> {
-        self.segments.iter().find_map(|&[start, size, address]| {
-            address.checked_add(offset.checked_sub(start).filter(|&within| within < size)?)
-        })
+        self.segments.iter().find_map(|segment| segment.address_of(offset))
     }
 
     fn place(&self, offset: u64) -> Option<(Option<Arc<str>>, Option<u32>)> {

@@ -15,7 +15,7 @@ use crate::sys::process::read_memory;
 #[derive(Clone)]
 pub struct Call {
     pub api: Arc<Api>,
-    /// The address at which the function is safe to probe.
+    /// The address of its function.
     pub entry: u64,
 }
 
@@ -27,7 +27,7 @@ impl Call {
             let mut functions = file.contents.functions.iter();
             let function = functions.find(|it| offset.wrapping_sub(it.offset) < it.size)?;
             let start = address.checked_sub(offset - function.offset)?;
-            Some(Self { api: function.api.clone(), entry: start + function.sites.entry })
+            Some(Self { api: function.api.clone(), entry: start })
         })
     }
 

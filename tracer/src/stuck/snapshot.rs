@@ -26,6 +26,7 @@ pub struct Process {
     pub pid: u32,
     /// The nearest ancestor that was looked at too.
     pub parent: Option<u32>,
+    #[serde(deserialize_with = "crate::secrets::deserialize_command")]
     pub command: String,
     /// Tells apart the jobs that share hosts.
     pub job: Option<String>,

@@ -68,7 +68,6 @@ pub fn link_uprobe_multi(
     path: &CStr,
     offsets: &[u64],
     pid: u32,
-    on_return: bool,
 ) -> io::Result<OwnedFd> {
     let mut attributes = attributes();
     // SAFETY: as above.
@@ -77,7 +76,7 @@ pub fn link_uprobe_multi(
         link.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         link.attach_type = ATTACH_UPROBE_MULTI;
         let multi = &mut link.__bindgen_anon_3.uprobe_multi;
-        (multi.path, multi.pid, multi.flags) = (path.as_ptr() as u64, pid, on_return.into());
+        (multi.path, multi.pid) = (path.as_ptr() as u64, pid);
         (multi.offsets, multi.cnt) = (offsets.as_ptr() as u64, offsets.len() as u32);
         new_fd(bpf(bpf_cmd::BPF_LINK_CREATE, &mut attributes))
     }
@@ -121,7 +120,7 @@ macro_rules! plain {
 }
 use npu_trace_common::{InProcess, Namespace, Octave, Plan, Site};
 plain!((), u32, u64, InProcess, Namespace, Octave, Plan, Site);
-plain!(npu_trace_common::stacks::PythonLayout);
+plain!(npu_trace_common::exits::Exit, npu_trace_common::stacks::PythonLayout);
 
 /// A map that several threads can use, whose values may be read only in part.
 pub struct Map<K, V> {

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::attach::Kernel;
-use crate::attach::cost::{Costs, Hits, Usage};
+use crate::attach::cost::{Costs, Usage};
 use crate::attach::traced::Traced;
 use crate::catalog::Kind;
 use crate::sys::clock::now_ns;
@@ -36,7 +36,6 @@ impl Tier {
 
 struct Called {
     usage: Usage,
-    hits: Hits,
     tier: Tier,
     /// Its cost lately, over wall time.
     load: f64,
@@ -64,10 +63,6 @@ impl Account {
         Self { credit_ns: allowance * CREDIT_NS, charged_ns, ..Self::default() }
     }
 
-    pub fn hits(&self, slot: u32) -> Hits {
-        self.called.get(&slot).map_or(Hits::DEAREST, |it| it.hits)
-    }
-
     pub fn spend(&mut self, cost_ns: f64) {
         self.spent_ns += cost_ns;
         self.credit_ns -= cost_ns;
@@ -82,22 +77,14 @@ impl Account {
         self.steady_load = 0.0;
         for &slot in traced.slots() {
             let usage = Usage::read(kernel, slot);
-            if usage.calls == 0 {
+            if usage.traps == 0 {
                 continue;
             }
             let called = self.called.entry(slot).or_insert_with(|| {
-                let name = traced.api_name(slot);
-                let layers: Vec<_> =
-                    traced.space.functions().filter(|(_, it)| Some(&it.api.name) == name).collect();
-                let tier = layers.first().map_or(Tier::Repeated, |(_, it)| Tier::of(it.api.kind));
-                Called {
-                    usage: Usage::default(),
-                    hits: Hits::of(&layers, traced.info.safe_returns),
-                    tier,
-                    load: 0.0,
-                }
+                let tier = traced.api(slot).map_or(Tier::Repeated, |api| Tier::of(api.kind));
+                Called { usage: Usage::default(), tier, load: 0.0 }
             });
-            let cost_ns = self.costs.of(called.hits, usage.since(called.usage));
+            let cost_ns = self.costs.of(usage.since(called.usage));
             called.usage = usage;
             called.load += weight * (cost_ns / elapsed_ns - called.load);
             total_ns += cost_ns;

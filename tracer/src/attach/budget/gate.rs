@@ -7,7 +7,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use npu_trace_common::{InProcess, Plan, Site, role};
+use npu_trace_common::{InProcess, Site, role};
 use rustc_hash::FxHashMap;
 
 use crate::attach::probed_file::Offsets;
@@ -48,7 +48,6 @@ pub struct Gate {
     /// For each slot, the time up to which its calls are counted or estimated.
     pub covered_ns: BTreeMap<u32, u64>,
     key: u64,
-    idle_plan: u16,
 }
 
 impl Gate {
@@ -58,7 +57,7 @@ impl Gate {
         gated: Gated,
         steady: &FxHashMap<u64, Site>,
         (process, key): (ProcessId, u64),
-        context: &mut Context,
+        context: &Context,
     ) {
         if gated.sites == self.gated.sites {
             self.gated = gated;
@@ -81,7 +80,6 @@ impl Gate {
             |site: &Site| (site.slot, *self.covered_ns.get(&site.slot).unwrap_or(&end_ns));
         self.covered_ns = gated.sites.values().map(covered).collect();
         (self.gated, self.key, self.version) = (gated, key, self.version + 1);
-        self.idle_plan = context.tables.plan(&Plan::default()).unwrap_or(0);
         self.shut(&context.kernel);
         let slots = self.covered_ns.keys().map(|&slot| SampledSlot { slot, calls: 0, off_ns: 0 });
         let sample = Sample {
@@ -99,21 +97,32 @@ impl Gate {
     pub fn open(&self, kernel: &Kernel) {
         let now = now_ns();
         self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(now, SeqCst));
-        for (&value, &site) in &self.gated.sites {
+        // Exits first, or a call that begins meanwhile would never be seen to end.
+        for (value, site) in self.sites(false).chain(self.sites(true)) {
             let _ = kernel.set_site(InProcess { process: self.key, value }, site);
         }
     }
 
+    fn sites(&self, entries: bool) -> impl Iterator<Item = (u64, Site)> {
+        let all = self.gated.sites.iter().map(|(&address, &site)| (address, site));
+        all.filter(move |(_, site)| (site.role & role::ENTRY != 0) == entries)
+    }
+
     /// Hits still cost until the breakpoints are gone, so they go on being counted, in the idle slot.
-    pub fn shut(&self, kernel: &Kernel) {
-        for (&value, site) in self.gated.sites.iter().filter(|(_, site)| site.role != role::RET) {
+    /// Gives the time from which no call was counted.
+    pub fn shut(&self, kernel: &Kernel) -> u64 {
+        let make_idle = |(value, site): (u64, Site)| {
             let place = InProcess { process: self.key, value };
-            let idle = |slot| Site { slot, plan: self.idle_plan, role: role::ENTRY_ONLY, ..*site };
+            let idle = |slot| Site { slot, role: site.role & role::STEPPED, ..Site::default() };
             match self.idle_slot {
                 Some(slot) => _ = kernel.set_site(place, idle(slot)),
                 None => kernel.remove_site(place),
             }
-        }
+        };
+        self.sites(true).for_each(make_idle);
+        let end_ns = now_ns();
+        self.sites(false).for_each(make_idle);
         self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(u64::MAX, SeqCst));
+        end_ns
     }
 }

@@ -17,7 +17,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 use switch::Switch;
 
-use super::cost::{Costs, Meter};
+use super::cost::{self, Costs, Meter};
 use super::traced::Traced;
 use super::{Attacher, Context, Message};
 use crate::event::{Fact, ProcessId};
@@ -47,7 +47,7 @@ impl Governor {
     /// Enforces the attacher's `budget`, which may change later.
     pub fn start(attacher: &Arc<Mutex<Attacher>>, meter: Meter) -> Result<Self> {
         let context = &lock(attacher).context;
-        let costs = meter.stopwatch.measure().with_usual_chill();
+        let costs = cost::measure().with_usual_chill();
         log::info!("a traced call costs {costs}");
         let planner = Planner {
             attacher: attacher.clone(),
@@ -109,7 +109,7 @@ impl Planner {
                 // The cost follows the processor's clock and load. Estimates depend on it.
                 let is_busy = self.processes.values().any(Governed::is_busy);
                 if now - measured_ns >= SECOND_NS * if is_busy { 1 } else { 30 } {
-                    self.costs.approach(self.meter.stopwatch.measure());
+                    self.costs.approach(cost::measure());
                     measured_ns = now;
                 }
                 let allowance = self.look();
@@ -168,7 +168,7 @@ impl Planner {
             let fact = Fact::Overhead { process: traced.info.id, added_ns: now.0 };
             context.outbox.send(Message::Fact(fact));
         }
-        let hot = account.too_hot(&traced.sampled);
+        let hot = traced.with_all_that_share_sites(account.too_hot(&traced.sampled));
         if !hot.is_empty() {
             if account.idle_slot.is_none() {
                 account.idle_slot = self.idle_slots.pop().or_else(|| context.tables.slot());
@@ -188,7 +188,6 @@ impl Planner {
             let switch = Switch::new(
                 &self.attacher,
                 &governed.account,
-                self.meter.stopwatch,
                 traced,
                 context,
             );

@@ -4,7 +4,6 @@
 //! calls would stop at every burst, and miss most of them.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::account::Account;
 use super::gate::{Gate, Sample, SampledSlot};
 use super::lock;
-use crate::attach::cost::{Costs, Stopwatch, Usage};
+use crate::attach::cost::{self, Costs, Usage};
 use crate::attach::link::{Link, Target};
 use crate::attach::traced::Traced;
 use crate::attach::tracefs::Definition;
@@ -52,7 +51,6 @@ pub struct Switch {
     account: Arc<Mutex<Account>>,
     gate: Arc<Mutex<Gate>>,
     kernel: Arc<Kernel>,
-    stopwatch: Stopwatch,
     /// How many times dearer than their price the calls of the last window were.
     surcharge: f64,
     outbox: Outbox,
@@ -69,7 +67,6 @@ impl Switch {
     pub fn new(
         attacher: &Arc<Mutex<Attacher>>,
         account: &Arc<Mutex<Account>>,
-        stopwatch: Stopwatch,
         traced: &Traced,
         context: &Context,
     ) -> Self {
@@ -78,7 +75,6 @@ impl Switch {
             account: account.clone(),
             gate: traced.gate.clone(),
             kernel: context.kernel.clone(),
-            stopwatch,
             surcharge: 1.0,
             outbox: context.outbox.clone(),
             pid: traced.info.pid,
@@ -95,20 +91,17 @@ impl Switch {
         // Averages over windows: the cost per time while open, and that of opening and closing.
         let (mut load, mut fixed_ns, mut length_ns) = (0.0, 0.0, 1e6);
         for round in 1u64.. {
-            let (idle_before, cpu_before_ns) = (self.idle_hits(), thread_cpu_ns());
+            let (idle_before, cpu_before_ns) = (self.idle_usage(), thread_cpu_ns());
             let (links, version, sites) = self.link()?;
             let window = self.watch(version, length_ns as u64);
             let end_ns = now_ns();
             unlink(links);
 
-            let idle_hits = self.idle_hits().saturating_sub(idle_before) as f64;
+            let idle = self.idle_usage().since(idle_before);
             let displaced_ns = (thread_cpu_ns() - cpu_before_ns) as f64 * DISPLACED_SHARE;
             let mut account = lock(&self.account);
-            let price = |&slot| account.costs.of(account.hits(slot), Usage::ONE_CALL);
-            let call_ns = self.loads.keys().map(price).reduce(f64::max);
             let work_ns = (sites as f64 * SWITCH_CALLS + DISPLACED_CALLS) * account.costs.lowest();
-            let switch_ns = idle_hits * self.surcharge * call_ns.unwrap_or(account.costs.highest())
-                + work_ns.max(displaced_ns);
+            let switch_ns = account.costs.of(idle) * self.surcharge + work_ns.max(displaced_ns);
             account.spend(switch_ns);
             let available = (account.allowance - account.steady_load).max(0.1 * account.allowance)
                 * if account.credit_ns < 0.0 { 0.5 } else { 1.0 };
@@ -145,8 +138,8 @@ impl Switch {
         None
     }
 
-    fn idle_hits(&self) -> u64 {
-        lock(&self.account).idle_slot.map_or(0, |slot| self.kernel.calls(slot).load(Relaxed))
+    fn idle_usage(&self) -> Usage {
+        lock(&self.account).idle_slot.map(|slot| Usage::read(&self.kernel, slot)).unwrap_or_default()
     }
 
     /// Puts the breakpoints in. Also gives the gate's version, if they all are, and their number.
@@ -156,20 +149,13 @@ impl Switch {
         let (gate, target) = (lock(&self.gate), Target { pid: self.pid, thread: traced.thread });
         let (mut links, mut version) = (Vec::new(), Some(gate.version));
         for (file, offsets) in &gate.gated.files {
-            for on_return in [true, false] {
-                let offsets = Vec::from_iter(offsets[usize::from(on_return)].iter().copied());
-                if offsets.is_empty() {
-                    continue;
-                }
-                match context.linker.link(file, &offsets, on_return, target) {
-                    Ok(link) => links.push(link),
-                    Err(error) => {
-                        version = None;
-                        if target.thread.is_live() && !std::mem::replace(&mut self.has_failed, true)
-                        {
-                            let sentence = format!("Pid {} missed a window: {error}.", self.pid);
-                            self.outbox.gap(GapKind::Refused, 1, sentence);
-                        }
+            match context.linker.link(file, &Vec::from_iter(offsets.iter().copied()), target) {
+                Ok(link) => links.push(link),
+                Err(error) => {
+                    version = None;
+                    if target.thread.is_live() && !std::mem::replace(&mut self.has_failed, true) {
+                        let sentence = format!("Pid {} missed a window: {error}.", self.pid);
+                        self.outbox.gap(GapKind::Refused, 1, sentence);
                     }
                 }
             }
@@ -184,15 +170,14 @@ impl Switch {
         let current = || Some(lock(&shared)).filter(|gate| Some(gate.version) == version);
         let slots = Vec::from_iter(current()?.covered_ns.keys().copied());
         let account = lock(&self.account);
-        let hits = Vec::from_iter(slots.iter().map(|&slot| account.hits(slot)));
         let (costs, limit_ns) = (account.costs, account.allowance * ABORT_NS);
         drop(account);
         let before = Vec::from_iter(slots.iter().map(|&slot| Usage::read(&kernel, slot)));
         // For each slot, its calls and their cost.
         let used = || {
-            slots.iter().zip(&before).zip(&hits).map(|((&slot, &before), &hits)| {
+            slots.iter().zip(&before).map(|(&slot, &before)| {
                 let usage = Usage::read(&kernel, slot).since(before);
-                (usage.calls, costs.of(hits, usage))
+                (usage.calls, costs.of(usage))
             })
         };
         let cost_ns = || used().map(|(_, slot_ns)| slot_ns).sum::<f64>();
@@ -205,8 +190,7 @@ impl Switch {
             && self.sleep_until((now_ns() + CHECK_NS).min(start_ns + length_ns)).is_some()
         {}
         let mut gate = current()?;
-        gate.shut(&kernel);
-        let (end_ns, priced_ns) = (now_ns(), cost_ns());
+        let (end_ns, priced_ns) = (gate.shut(&kernel), cost_ns());
 
         let on_ns = (end_ns - start_ns).max(1) as f64;
         let used = Vec::from_iter(slots.iter().copied().zip(used()));
@@ -238,7 +222,7 @@ impl Switch {
             return 0.0;
         };
         // A call's cost differs by a third between cores, with what their sibling threads do.
-        self.surcharge = on_cpu(self.kernel.recent_cpu(slot), || self.stopwatch.surcharge(costs));
+        self.surcharge = on_cpu(self.kernel.recent_cpu(slot), || cost::surcharge(costs));
         priced_ns * (self.surcharge - 1.0) + MEASURING_CALLS * costs.lowest()
     }
 
@@ -267,6 +251,12 @@ impl Switch {
         }
         let Attacher { context, processes, .. } = &mut *lock(&self.attacher);
         let traced = processes.get_mut(&self.pid).filter(|it| it.info.id == self.process)?;
+        let is_hot = |slot: &u32| !cool.iter().any(|(_, cool)| cool == slot);
+        let staying = traced.with_all_that_share_sites(traced.sampled.iter().copied().filter(is_hot).collect());
+        cool.retain(|(_, slot)| !staying.contains(slot));
+        if cool.is_empty() {
+            return Some(());
+        }
         for (_, slot) in &cool {
             self.loads.remove(slot);
             traced.sampled.remove(slot);

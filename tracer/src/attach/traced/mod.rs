@@ -1,5 +1,6 @@
 //! The probes in one process, kept in step with what it maps.
 
+mod choosing;
 mod placing;
 
 use std::io;
@@ -12,16 +13,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::budget::gate::{Gate, Gated};
 use super::link::Target;
 use super::probed_file::ProbedFile;
-use super::{Context, Message};
-use crate::catalog::Kind;
-use crate::discover::{AddressSpace, FileKey, Identity, Task};
+use super::{Context, Message, Origin};
+use crate::catalog::{Api, Kind};
+use crate::discover::code::ExitStyle;
+use crate::discover::{AddressSpace, FileKey, Identity, Readings, Task};
 use crate::event::{Fact, GapKind, ProcessInfo};
 use crate::sys::clock::now_ns;
 use crate::sys::process::exit_status;
 
 struct SlotUse {
     slot: u32,
-    /// The functions that stand for the API.
+    api: Arc<Api>,
+    /// The entries that stand for the API.
     layers: Vec<(FileKey, u64)>,
     is_enabled: bool,
 }
@@ -29,8 +32,7 @@ struct SlotUse {
 pub struct Traced {
     pub info: ProcessInfo,
     pub pidfd: OwnedFd,
-    /// The user named it, so it is reported even if it has no runtime.
-    pub is_named: bool,
+    pub origin: Origin,
     pub thread: Task,
     /// Threads that are known to be ending, though `/proc` may not show it yet.
     pub ending_threads: FxHashSet<u32>,
@@ -41,6 +43,10 @@ pub struct Traced {
     /// The slots that the budget allows only in windows. Their sites are the gate's.
     pub sampled: FxHashSet<u32>,
     pub gate: Arc<Mutex<Gate>>,
+    /// The pointers to functions that the probes were placed by.
+    pub readings: Readings,
+    /// Sets of slots with a site in common, which can only be switched together.
+    shared_sites: Vec<Vec<u32>>,
     key: Option<u64>,
     announced: Option<ProcessInfo>,
     files: FxHashMap<FileKey, ProbedFile>,
@@ -53,18 +59,20 @@ pub struct Traced {
 }
 
 impl Traced {
-    pub fn new(info: ProcessInfo, pidfd: OwnedFd, is_named: bool) -> Self {
+    pub fn new(info: ProcessInfo, pidfd: OwnedFd, origin: Origin) -> Self {
         Self {
             thread: Task(info.pid),
             info,
             pidfd,
-            is_named,
+            origin,
             ending_threads: FxHashSet::default(),
             space: Arc::default(),
             scanned_ns: 0,
             probed_ns: None,
             sampled: FxHashSet::default(),
             gate: Arc::default(),
+            readings: Readings::default(),
+            shared_sites: Vec::new(),
             key: None,
             announced: None,
             files: FxHashMap::default(),
@@ -87,8 +95,21 @@ impl Traced {
         &self.sorted_slots
     }
 
-    pub fn api_name(&self, slot: u32) -> Option<&Arc<str>> {
-        self.slots.iter().find_map(|(name, used)| (used.slot == slot).then_some(name))
+    pub fn api(&self, slot: u32) -> Option<&Api> {
+        self.slots.values().find_map(|used| (used.slot == slot).then_some(&*used.api))
+    }
+
+    /// An exit that two APIs share traps for both, for as long as either is traced.
+    pub fn with_all_that_share_sites(&self, slots: Vec<u32>) -> FxHashSet<u32> {
+        let (mut all, mut before) = (FxHashSet::from_iter(slots), 0);
+        while std::mem::replace(&mut before, all.len()) < all.len() {
+            for sharing in &self.shared_sites {
+                if sharing.iter().any(|slot| all.contains(slot)) {
+                    all.extend(sharing);
+                }
+            }
+        }
+        all
     }
 
     /// Brings the probes in step with `sampled`. It fails only for a thread that has ended.
@@ -123,15 +144,7 @@ impl Traced {
                 format!("{} in pid {pid} could not be read in full: {reason}.", path.display());
             self.report(context, GapKind::Refused, 1, sentence);
         }
-        if space.functions().next().is_some() && !self.info.safe_returns {
-            self.info.safe_returns = context.policy.needs_safe_returns(self.thread);
-            if self.info.safe_returns && !context.policy.safe_returns {
-                let sentence = format!(
-                    "Pid {pid} has a seccomp filter, which a uretprobe trips on this kernel, so it has safe returns."
-                );
-                self.report(context, GapKind::Remark, 0, sentence);
-            }
-        }
+        self.info.safe_returns = context.policy.exits == ExitStyle::OnReturns;
         let named = space.functions().map(|(_, it)| &it.api.name);
         let user_probes = &context.policy.selection.user_probes;
         context.found_symbols.extend(
@@ -140,10 +153,10 @@ impl Traced {
         // The helper is preloaded into processes that never load a runtime.
         let mut calls = space.functions().filter(|(_, it)| it.api.kind != Kind::Report);
         let is_wanted = calls.any(|(_, it)| context.policy.selection.wants(&it.api));
-        if is_wanted || self.is_named || self.announced.is_some() {
+        if is_wanted || self.origin.is_named || self.announced.is_some() {
             self.announce(context);
         }
-        if (is_wanted || context.holds) && self.key.is_none() {
+        if (is_wanted || self.origin.is_held) && self.key.is_none() {
             self.key = context.tables.process_key(pid, self.thread);
             if self.key.is_none() && self.thread.is_live() {
                 let sentence = format!(
@@ -271,17 +284,22 @@ impl Traced {
 
     /// `/proc` shows an exit status until the parent has collected it, and from Linux 6.15 a pidfd
     /// does after that.
-    pub fn look_for_killer(&mut self) {
-        let status = Task(self.info.pid).exit_status().or_else(|| exit_status(&self.pidfd));
+    pub fn exit_status(&self) -> Option<i32> {
+        Task(self.info.pid).exit_status().or_else(|| exit_status(&self.pidfd))
+    }
+
+    pub fn note_status(&mut self, context: &Context, status: Option<i32>) {
         let signal = status.filter(|&it| libc::WIFSIGNALED(it)).map(|it| libc::WTERMSIG(it));
         self.info.killed_by = signal.or(self.info.killed_by);
+        if self.announced.is_some() {
+            self.send_info(context);
+        }
     }
 
     pub fn end(mut self, context: &mut Context) {
         self.detach(context);
         if self.announced.is_some() {
-            self.look_for_killer();
-            self.send_info(context);
+            self.note_status(context, self.exit_status());
             context.outbox.send(Message::Exit { process: self.info.id });
         }
     }

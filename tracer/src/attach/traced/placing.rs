@@ -1,56 +1,25 @@
-//! Decides the sites of a process, links them, and enters them in the kernel's table.
+//! Links the sites of a process, and enters them in the kernel's table.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use npu_trace_common::{InProcess, Site, role, special};
+use npu_trace_common::{InProcess, Site, role};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{SlotUse, Traced};
+use super::Traced;
+use super::choosing::Wanted;
+use crate::attach::Context;
 use crate::attach::budget::gate::Gated;
-use crate::attach::policy::entry_role;
 use crate::attach::probed_file::{Offsets, ProbedFile};
-use crate::attach::{Context, Message};
-use crate::catalog::{Api, Arch, Kind};
+use crate::catalog::{Arch, Kind};
 use crate::discover::{FileKey, MappedFile, lower_layers};
 use crate::event::GapKind;
 use crate::sys::clock::now_ns;
 use crate::sys::process::read_memory;
 
-/// What one file should have: the site at each offset, with its API's name.
-type Wanted = BTreeMap<u64, (Site, Option<Arc<Api>>)>;
-
 impl Traced {
-    fn wanted_in(&mut self, context: &mut Context, key: FileKey, file: &MappedFile) -> Wanted {
-        let mut wanted = Wanted::new();
-        if let Some(offset) = file.contents.loader_notice.filter(|_| context.holds) {
-            wanted.insert(offset, (Site { role: role::HOLD, ..Site::default() }, None));
-        }
-        let mut without_room = 0;
-        for function in &file.contents.functions {
-            let api = &function.api;
-            if api.kind == Kind::Report && !self.info.has_helper {
-                continue;
-            }
-            let role = entry_role(function, self.info.safe_returns);
-            let Some(role) = role.filter(|_| context.policy.selection.wants(api)) else { continue };
-            let Some(site) = self.site_for(context, api, (key, function.offset), role) else {
-                without_room += 1;
-                continue;
-            };
-            wanted.insert(function.offset + function.sites.entry, (site, Some(api.clone())));
-            for offset in function.sites.returns.iter().filter(|_| role == role::ENTRY_WITH_RET) {
-                let site = Site { role: role::RET, ..site };
-                wanted.entry(function.offset + offset).or_insert((site, Some(api.clone())));
-            }
-        }
-        self.report_no_room(context, without_room);
-        wanted
-    }
-
-    fn report_no_room(&mut self, context: &Context, count: usize) {
+    pub(super) fn report_no_room(&mut self, context: &Context, count: usize) {
         if count > 0 {
             let sentence = format!(
                 "{count} functions in pid {} found no room in the kernel's tables. Trace less with --api, --skip or --domain.",
@@ -58,32 +27,6 @@ impl Traced {
             );
             self.report(context, GapKind::Refused, count, sentence);
         }
-    }
-
-    fn site_for(
-        &mut self,
-        context: &mut Context,
-        api: &Arc<Api>,
-        function: (FileKey, u64),
-        role: u8,
-    ) -> Option<Site> {
-        if !self.slots.contains_key(&api.name) {
-            let slot = context.tables.slot()?;
-            context.outbox.send(Message::Slot { slot, process: self.info.id, api: api.clone() });
-            self.slots
-                .insert(api.name.clone(), SlotUse { slot, layers: Vec::new(), is_enabled: false });
-            self.sorted_slots.insert(self.sorted_slots.partition_point(|&it| it < slot), slot);
-        }
-        let SlotUse { slot, layers, .. } = self.slots.get_mut(&api.name)?;
-        let layer = layers.iter().position(|layer| *layer == function).unwrap_or_else(|| {
-            layers.push(function);
-            layers.len() - 1
-        });
-        let mut plan = context.policy.stacks.plan_for(api);
-        if context.holds && api.kind == Kind::Code {
-            plan.special = special::HOLD_AFTER;
-        }
-        Some(Site { slot: *slot, plan: context.tables.plan(&plan)?, role, layer: 1 << (layer % 8) })
     }
 
     /// Links first, and the table of sites last: until an address is in it, its hits are ignored.
@@ -94,10 +37,11 @@ impl Traced {
         blind_since: Option<u64>,
     ) -> io::Result<()> {
         let space = self.space.clone();
-        let mut sites = FxHashMap::default();
+        let (mut chosen, mut sites) = (self.choose_sites(context), FxHashMap::default());
+        self.sampled = self.with_all_that_share_sites(self.sampled.iter().copied().collect());
         let (mut fresh, mut gated) = (Vec::new(), Gated::default());
         for (&file_key, file) in &space.files {
-            let mut wanted = self.wanted_in(context, file_key, file);
+            let mut wanted = chosen.remove(&file_key).unwrap_or_default();
             if wanted.is_empty() && !self.files.contains_key(&file_key) {
                 continue;
             }
@@ -111,8 +55,8 @@ impl Traced {
             for mapping in space.code_of(file_key) {
                 for (&offset, (site, _)) in &wanted {
                     let Some(address) = mapping.address_of(offset) else { continue };
-                    new_entries +=
-                        usize::from(is_entry(site) && self.sites.get(&address) != Some(site));
+                    let was_entry = self.sites.get(&address).is_some_and(|old| is_entry(old) && old.slot == site.slot);
+                    new_entries += usize::from(is_entry(site) && !was_entry);
                     sites.insert(address, *site);
                 }
             }
@@ -144,12 +88,12 @@ impl Traced {
             };
             gated.sites.extend(sampled.iter().filter_map(place));
         }
-        gated.files.push((probed.handle.clone(), offsets_of(&sampled)));
+        gated.files.extend((!sampled.is_empty()).then(|| (probed.handle.clone(), sampled.into_keys().collect())));
     }
 
     pub(super) fn set_all_sites(
         &mut self,
-        context: &mut Context,
+        context: &Context,
         key: u64,
         sites: FxHashMap<u64, Site>,
         gated: Gated,
@@ -168,7 +112,7 @@ impl Traced {
         file: &MappedFile,
         wanted: &mut Wanted,
     ) -> io::Result<()> {
-        let offsets = offsets_of(wanted);
+        let offsets: Offsets = wanted.keys().copied().collect();
         let (pid, path, target) = (self.info.pid, file.path.display(), self.target());
         let is_new = !self.files.contains_key(&key);
         let mut probed =
@@ -207,14 +151,15 @@ impl Traced {
             Ok(()) => {}
         }
         for (offset, reason) in &probed.refused {
-            if let (Some((_, Some(api))), Some(reason)) = (wanted.remove(offset), reason) {
+            if let (Some((site, Some(api))), Some(reason)) = (wanted.remove(offset), reason) {
+                let what = if is_entry(&site) { "" } else { "A return of " };
                 self.info.misses_frees |= api.kind == Kind::Free;
                 self.send_info(context);
                 self.report(
                     context,
                     GapKind::Refused,
                     1,
-                    format!("{} in {path} is not traced: {reason}.", api.name),
+                    format!("{what}{} in {path} is not traced: {reason}.", api.name),
                 );
             }
         }
@@ -226,7 +171,7 @@ impl Traced {
     fn lacks_breakpoints(&self, key: FileKey, offsets: &Offsets, probed: &ProbedFile) -> bool {
         let breakpoint: &[u8] =
             if Arch::HOST == Arch::X86_64 { &[0xcc] } else { &[0xa0, 0x00, 0x20, 0xd4] };
-        let mut linked = offsets[0].iter().filter(|offset| !probed.refused.contains_key(offset));
+        let mut linked = offsets.iter().filter(|offset| !probed.refused.contains_key(offset));
         let site = linked.find_map(|&offset| {
             self.space.code_of(key).find_map(|it| Some((it, it.address_of(offset)?)))
         });
@@ -255,20 +200,19 @@ impl Traced {
                 .store(if slot.is_enabled { now } else { u64::MAX }, Ordering::SeqCst);
         }
         let wanted = sites.len();
-        sites.retain(|&address, site| {
-            self.sites.get(&address) == Some(site)
-                || kernel.set_site(InProcess { process, value: address }, *site).is_ok()
-        });
+        // Exits first, or a call that begins meanwhile would never be seen to end.
+        for entries in [false, true] {
+            sites.retain(|&address, site| {
+                is_entry(site) != entries
+                    || self.sites.get(&address) == Some(site)
+                    || kernel.set_site(InProcess { process, value: address }, *site).is_ok()
+            });
+        }
         self.report_no_room(context, wanted - sites.len());
         self.sites = sites;
     }
 }
 
-fn offsets_of(wanted: &Wanted) -> Offsets {
-    let returns = wanted.iter().filter(|(_, (site, _))| site.role == role::ENTRY_WITH_TRAMPOLINE);
-    [wanted.keys().copied().collect(), returns.map(|(&offset, _)| offset).collect()]
-}
-
 fn is_entry(site: &Site) -> bool {
-    !matches!(site.role, role::RET | role::HOLD)
+    site.role & role::ENTRY != 0
 }

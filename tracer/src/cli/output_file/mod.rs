@@ -1,6 +1,7 @@
 //! Creating a file as root in a folder that others may write to.
 
 mod draft;
+mod recording;
 
 use std::ffi::{CString, OsString};
 use std::fs::{self, File, Permissions};
@@ -13,9 +14,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail, ensure};
 
 pub use draft::Draft;
+pub use recording::expand_name;
 
 use super::Usage;
-use crate::recording;
+use crate::recording::is_recording;
 use crate::sys::new_fd;
 use crate::sys::process::effective_user;
 
@@ -64,28 +66,13 @@ fn hand_to_user(file: &File) {
 impl OutputFile {
     /// For anything but a recording. In `-o *.npt`, the first of them would be taken for the output.
     pub fn open(path: &Path) -> Result<Self> {
-        if recording::is_recording(path) {
+        if is_recording(path) {
             let path = path.display();
             bail!(Usage(anyhow!(
                 "{path} is a recording, and would be lost; write to another path"
             )));
         }
-        Self::open_any(path)
-    }
-
-    /// In `run -o train.py -- …`, the name of the recording has been forgotten.
-    pub fn for_recording(path: &Path) -> Result<Self> {
-        let output = Self::open_any(path)?;
-        if output.place.is_some()
-            && output.file.metadata()?.len() > 0
-            && !recording::is_recording(path)
-        {
-            let path = path.display();
-            bail!(Usage(anyhow!(
-                "{path} is not a recording, and would be lost; remove it, or give -o another path"
-            )));
-        }
-        Ok(output)
+        Self::open_any(path)?.locked(path)
     }
 
     fn open_any(path: &Path) -> Result<Self> {

@@ -1,0 +1,99 @@
+//! Where an indirect jump leads, as far as the instructions before it show.
+
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+
+use super::{decode, flow_of, slot_of};
+use crate::discover::code::flow::{Destination, Flow, Graph};
+use crate::discover::code::{Image, Pointer};
+
+const MAX_CASES: u64 = 4096;
+/// The check of the index comes within this many instructions before the jump.
+const MAX_DISTANCE: usize = 24;
+
+pub fn destination(image: &mut Image, graph: &Graph, jump: u64) -> Option<Destination> {
+    let jump = decode(image, jump)?;
+    let mut tracker = Tracker { image, graph, effects: InstructionInfoFactory::new() };
+    let source = match jump.op0_kind() {
+        OpKind::Register => tracker.setter(&jump, jump.op0_register())?,
+        _ => jump,
+    };
+    let is_load = source == jump || source.mnemonic() == Mnemonic::Mov;
+    match slot_of(&source) {
+        Some(address) if is_load => Some(Destination::Pointer(Pointer { address, field: None })),
+        _ if is_load => tracker.absolute_cases(&source).map(Destination::Cases),
+        _ => tracker.relative_cases(&source).map(Destination::Cases),
+    }
+}
+
+struct Tracker<'a, 'b> {
+    image: &'a mut Image<'b>,
+    graph: &'a Graph,
+    effects: InstructionInfoFactory,
+}
+
+impl Tracker<'_, '_> {
+    fn setter(&mut self, at: &Instruction, register: Register) -> Option<Instruction> {
+        let sets = |address| {
+            let Some(earlier) = decode(self.image, address) else { return true };
+            self.effects.info(&earlier).used_registers().iter().any(|used| {
+                used.register().full_register() == register.full_register()
+                    && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
+            })
+        };
+        let address = self.graph.find_before(at.ip(), sets)?;
+        decode(self.image, address)
+    }
+
+    fn address_in(&mut self, at: &Instruction, register: Register) -> Option<u64> {
+        slot_of(&self.setter(at, register).filter(|it| it.mnemonic() == Mnemonic::Lea)?)
+    }
+
+    /// Position-independent code adds an entry to the address of the table itself.
+    fn relative_cases(&mut self, add: &Instruction) -> Option<Vec<u64>> {
+        let addends = match add.mnemonic() {
+            Mnemonic::Add => [add.op0_register(), add.op1_register()],
+            Mnemonic::Lea => [add.memory_base(), add.memory_index()],
+            _ => return None,
+        };
+        let mut registers = addends.into_iter().filter(|register| register.is_gpr64());
+        let table = registers.find_map(|register| self.address_in(add, register))?;
+        let entries = (0..self.count(add)?).map(|index| {
+            let entry = self.image.integer(table.checked_add(4 * index)?, 4)?;
+            Some(table.wrapping_add_signed((entry as i32).into()))
+        });
+        entries.collect()
+    }
+
+    /// A program at a fixed address has the cases' own addresses in its tables.
+    fn absolute_cases(&mut self, load: &Instruction) -> Option<Vec<u64>> {
+        (load.memory_index_scale() == 8 && load.memory_base() == Register::None).then_some(())?;
+        let (table, count) = (load.memory_displacement64(), self.count(load)?);
+        let end = self.image.region(load.ip())?.range.end;
+        let cases = (0..count).map(|index| self.image.integer(table.checked_add(8 * index)?, 8));
+        let cases: Vec<_> = cases.collect::<Option<_>>()?;
+        // An array of function pointers looks the same, but the program may change that.
+        cases.iter().any(|case| (self.graph.start..end).contains(case)).then_some(cases)
+    }
+
+    /// From the comparison or the mask that keeps the index within the table.
+    fn count(&mut self, at: &Instruction) -> Option<u64> {
+        let graph = self.graph;
+        let chain = std::iter::successors(Some(at.ip()), |&it| graph.only_predecessor(it));
+        let mut before = chain.take(MAX_DISTANCE).filter_map(|it| decode(self.image, it));
+        let limit = |it: &Instruction| it.try_immediate(1).ok().filter(|&limit| limit < MAX_CASES);
+        let check = before.find(|it| {
+            matches!(flow_of(it), Flow::Branch(_) | Flow::Call(_))
+                || (it.mnemonic() == Mnemonic::And && limit(it).is_some_and(|mask| mask < 256))
+        })?;
+        let includes_limit = match check.mnemonic() {
+            Mnemonic::And => return Some(limit(&check)? + 1),
+            Mnemonic::Ja | Mnemonic::Jbe => true,
+            Mnemonic::Jae | Mnemonic::Jb => false,
+            _ => return None,
+        };
+        // Without optimisation, clang compares by subtracting.
+        let compare = before.find(|it| it.rflags_modified() != 0)?;
+        matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub).then_some(())?;
+        Some(limit(&compare)? + u64::from(includes_limit))
+    }
+}
