@@ -6,6 +6,8 @@ ACL_NAMES := sed -nE 's/^(aclError |void |const char \*)([A-Za-z0-9]+)\(.*/\2/p'
 ACL_LIBRARY = mkdir -p $(@D) && $(CC) $(CFLAGS) -shared -Wl,-soname,$(@F) -o $@
 # Each entry point stays a function of its own, with its own `ret`, and lets exceptions pass.
 ACL_FLAGS := -fvisibility=hidden -fno-ipa-icf -fno-optimize-sibling-calls -fexceptions
+# CANN has a stack protector, and functions so large that they start by saving a register.
+AS_CANN := -fstack-protector-all -fno-omit-frame-pointer
 ACL_NEEDS = -L$(@D) -Wl,--no-as-needed,-rpath,'$$ORIGIN'
 
 $(ACL)/classic/libascendcl.so: $(ACL_INPUTS)
@@ -18,7 +20,7 @@ $(ACL)/generated/forward.inc: acl/acl.h
 	mkdir -p $(@D) && $(ACL_NAMES) | sed 's/^/forward /' >$@
 
 $(ACL)/split/libacl_rt_impl.so: $(ACL_INPUTS) $(ACL)/generated/rename.h
-	$(ACL_LIBRARY) $(ACL_FLAGS) -include $(ACL)/generated/rename.h $(ACL_SOURCES)
+	$(ACL_LIBRARY) $(ACL_FLAGS) $(AS_CANN) -include $(ACL)/generated/rename.h $(ACL_SOURCES)
 
 $(ACL)/split/libacl_rt.so: acl/runtime/forwarders.S $(ACL)/generated/forward.inc \
 		$(ACL)/split/libacl_rt_impl.so

@@ -23,6 +23,7 @@ $(ASCEND_LIB)/libmf_hybm_core.so: ascend/hybm.cpp $(ASCEND_HEADERS) $(ASCEND_ACL
 	$(ASCEND_LIBRARY) -DMEMFABRIC
 
 $(ASCEND_LIB)/libhccl.so: $(ASCEND_LIB)/libhcomm.so
+$(call ascend_libraries,opapi nnopbase): private CFLAGS += $(AS_CANN)
 $(ASCEND_LIB)/libnnopbase.so: $(ASCEND_ACL)
 $(ASCEND_LIB)/libshmem.so: ascend/hybm.cpp $(ASCEND_ACL)
 $(call ascend_libraries,opapi cust_opapi many_opapi): $(ASCEND_LIB)/libnnopbase.so

@@ -104,7 +104,8 @@ impl Process {
     fn begin(&mut self, tally: usize, entry: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
         shared.last_id += 1;
         self.threads.count(entry);
-        let may_be_over = entry.flags & flag::NO_RETURN != 0;
+        // The helper reports a dispatch from inside its doorbell, which must still be open then.
+        let may_be_over = entry.flags & flag::NO_RETURN != 0 && !self.info.has_helper;
         let open = self.open.begin(&self.apis[tally].api, entry, shared.last_id);
         // Taken at the entry: the operator frees its executor, which another thread may then get.
         if open.api.kind == Kind::Operator {

@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 
 use crate::catalog::{Api, Kind, Selection};
 use crate::discover::code::ExitStyle;
-use crate::discover::{AddressSpace, MappedFile, ProbeChoice, Probes};
+use crate::discover::{AddressSpace, MappedFile, Probes};
 use crate::vendor::OPERATOR_EXECUTOR;
 
 #[derive(Clone, Default)]
@@ -36,38 +36,29 @@ impl StackPolicy {
 }
 
 impl Policy {
-    /// The probes of the wanted APIs, less those that would only repeat what another says.
-    pub fn probes<'a>(&self, space: &'a AddressSpace) -> Probes<'a> {
-        let wants = |api: &Api| self.selection.wants(api);
-        let mut probes = Probes::of(space, &ProbeChoice { wants: &wants, style: self.exits });
-        let apis = || space.functions().map(|(_, function)| &*function.api);
-        let operators = || apis().filter(|api| api.kind == Kind::Operator);
-        let (has_operators, has_all_operators) = (operators().any(wants), operators().all(wants));
-        let has_helper = apis().any(|api| api.kind == Kind::Report && wants(api));
-        let has_doorbell = apis().any(|api| api.kind == Kind::Doorbell);
-        // The launch around a doorbell has the times. The helper's reports need the doorbell's end.
-        let are_doorbells_in_launches = !has_helper && apis().any(|api| api.rings && wants(api));
-        probes.all.retain_mut(|probe| {
+    /// The probes of the APIs that `wants` accepts. Some need no exits, and some no probe at all.
+    pub fn probes<'a>(&self, space: &'a AddressSpace, wants: &dyn Fn(&Api) -> bool) -> Probes<'a> {
+        let mut probes = Probes::of(space, self.exits, wants);
+        let of_kind = |kind| space.functions().map(|(_, it)| &*it.api).filter(move |api| api.kind == kind);
+        let has_operators = of_kind(Kind::Operator).any(wants);
+        let has_all_operators = of_kind(Kind::Operator).all(wants);
+        for probe in &mut probes.all {
             let api = &probe.function.api;
-            let only_counted = role::ENTRY | probe.role & role::LOOPS_BACK;
             match api.kind {
                 Kind::Operator => probe.role |= role::OPERATOR,
-                Kind::Report => {
-                    (probe.role, probe.exits) = (only_counted, Vec::new());
-                    return has_doorbell;
-                }
+                // The helper is preloaded into processes that never load its runtime.
+                Kind::Report if of_kind(Kind::Doorbell).next().is_none() => probe.entry = None,
+                Kind::Report => probe.count_only(),
                 _ if self.selection.names(api) => {}
-                Kind::Doorbell if are_doorbells_in_launches => {
-                    (probe.role, probe.exits) = (only_counted, Vec::new());
-                }
+                // It returns at once and cannot fail, and the kernel would step its return.
+                Kind::Doorbell => probe.count_only(),
                 Kind::Launch if has_operators => {
                     probe.role |= role::NOT_IN_OPERATOR;
-                    return !(has_all_operators && is_only_for_operators(space, api));
+                    probe.entry.take_if(|_| has_all_operators && is_only_for_operators(space, api));
                 }
                 _ => {}
             }
-            true
-        });
+        }
         probes
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::options::{Choice, Inquiry, Targets};
 use super::{print, print_object, say};
 use crate::catalog::{Api, CATALOG};
-use crate::discover::{AddressSpace, Files, Identity, Place, ProbeChoice, Probes, Scope, Task};
+use crate::discover::{AddressSpace, Files, Identity, Place, Scope, Task};
 use crate::output::table::{cells, table};
 
 pub struct Found {
@@ -127,7 +127,7 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
         |Found { pid, space, .. }| {
             // What is on by default is probed as if the rest were not there.
             let selection = &policy.selection;
-            let probes = |wants| Probes::of(&space, &ProbeChoice { wants, style: policy.exits }).all;
+            let probes = |wants| policy.probes(&space, wants).all;
             let (is_on, is_listed) = (|api: &Api| selection.wants(api), |api: &Api| selection.lists(api));
             let mut all = probes(&is_on);
             all.extend(probes(&is_listed).into_iter().filter(|probe| !is_on(&probe.function.api)));
@@ -140,7 +140,7 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
                 api["probed_library"] = probe.entry.map(|entry| path(entry.file)).into();
                 api["offset"] = probe.entry.map(|entry| entry.offset).into();
                 api["entry_stepped"] = probe.entry.map(|entry| entry.is_stepped).into();
-                let mut exits = Vec::from_iter(probe.exits.iter().map(|&(place, _)| place));
+                let mut exits = Vec::from_iter(probe.entry.iter().flat_map(|_| &probe.exits).map(|&(place, _)| place));
                 exits.dedup();
                 let describe = |it: &Place| json!({ "library": path(it.file), "offset": it.offset, "stepped": it.is_stepped });
                 api["exits"] = exits.iter().map(describe).collect();

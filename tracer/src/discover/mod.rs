@@ -18,7 +18,7 @@ pub use elf_extras::Segment;
 pub use files::{FileKey, Files, Function, MappedFile, lower_layers};
 pub use gpu_code::GpuCode;
 pub use identity::Identity;
-pub use probes::{Place, Probe, ProbeChoice, Probes};
+pub use probes::{Place, Probe, Probes};
 pub use resolver::Readings;
 pub use procfs::{Mapping, Task, all_pids, descendants};
 pub use scope::Scope;

@@ -26,7 +26,7 @@ pub struct Probe<'a> {
     /// The symbol, and the file that defines it.
     pub function: &'a Function,
     pub file: FileKey,
-    /// `None` for a forwarder whose calls are counted where they arrive.
+    /// `None` if other probes stand for its calls, as those of a forwarder's target do.
     pub entry: Option<Place>,
     pub exits: Vec<(Place, Exit)>,
     /// How many of those are on a return instruction.
@@ -40,10 +40,15 @@ pub struct Probe<'a> {
 }
 
 impl Probe<'_> {
+    pub fn count_only(&mut self) {
+        self.role &= role::ENTRY | role::LOOPS_BACK;
+        (self.exits, self.blind_jumps) = Default::default();
+    }
+
     /// As `list` says it.
     pub fn returns(&self) -> &'static str {
         match (self.exits.len(), self.exits_on_returns) {
-            _ if self.entry.is_none() => "forwarded",
+            _ if self.entry.is_none() => "elsewhere",
             (0, _) => "none",
             _ if self.role & role::MAY_RETURN_UNSEEN != 0 => "partial",
             (_, 0) => "exit_site",
@@ -53,11 +58,6 @@ impl Probe<'_> {
     }
 }
 
-pub struct ProbeChoice<'a> {
-    pub wants: &'a dyn Fn(&Api) -> bool,
-    pub style: ExitStyle,
-}
-
 pub struct Probes<'a> {
     pub all: Vec<Probe<'a>>,
     /// The probes are right for as long as these hold.
@@ -65,14 +65,14 @@ pub struct Probes<'a> {
 }
 
 impl<'a> Probes<'a> {
-    pub fn of(space: &'a AddressSpace, choice: &ProbeChoice) -> Self {
+    pub fn of(space: &'a AddressSpace, style: ExitStyle, wants: &dyn Fn(&Api) -> bool) -> Self {
         let mut finder = Finder {
-            resolver: Resolver::new(space, choice.style),
-            wants: choice.wants,
+            resolver: Resolver::new(space, style),
+            wants,
             table_entries: FxHashMap::default(),
         };
         let functions = space.files.iter().flat_map(|(&key, file)| file.contents.functions.iter().map(move |it| (key, it)));
-        let wanted = functions.filter(|(_, it)| !it.is_implementation && (choice.wants)(&it.api));
+        let wanted = functions.filter(|(_, it)| !it.is_implementation && wants(&it.api));
         let mut all: Vec<_> = wanted.map(|(file, function)| finder.probe(file, function)).collect();
 
         // A layer whose jump cannot be followed most likely jumps to the next, which has exits.
@@ -203,7 +203,9 @@ impl<'a> Finder<'a, '_> {
             }
             probe.role |= if outline.has_lost_path { UNSEEN } else { 0 };
             for target in &outline.jumps {
-                let is_followed = functions.len() < MAX_FOLLOWED && !is_called_everywhere(target);
+                // What does nothing but call one of those has no other way to a result.
+                let is_affordable = !is_called_everywhere(target) || outline.forwarded_words.is_some();
+                let is_followed = functions.len() < MAX_FOLLOWED && is_affordable;
                 let found = if is_followed { self.resolver.destinations(file, target) } else { Vec::new() };
                 probe.role |= if found.is_empty() { UNSEEN } else { 0 };
                 if let (Target::Pointer(pointer), []) = (target, &found[..])

@@ -5,6 +5,7 @@ mod calls;
 mod daemon;
 mod jobs;
 mod programs;
+mod released;
 mod samples;
 mod scaling;
 mod startup;
@@ -40,6 +41,15 @@ impl Subject {
 
     fn endbr64() -> Self {
         Self::standin("starts with endbr64", "libendbr64.so", "aclrtMemcpyAsync")
+    }
+
+    fn unprotected() -> Self {
+        Self::standin("with no stack protector", "libunprotected.so", "aclrtMemcpyAsync")
+    }
+
+    fn cudart() -> Self {
+        let library = cache().join("nvidia/12/lib/libcudart.so.12");
+        Self { title: "the real cudart 12.9, with no driver", library, symbol: "cudaLaunchKernel" }
     }
 
     fn hundred_operators() -> Self {
@@ -78,6 +88,9 @@ pub fn run(parts: &[&str]) -> Result<()> {
     setup(&["packages", "nvidia", "torch-npu", "rocm"])?;
     build::make(ARCH).args(["all", "bench", "fleet", "rocm"]).run()?;
     let tracer = build::tracer(ARCH)?;
+    if parts.is_empty() || parts.iter().any(|part| ["calls", "jobs"].contains(part)) {
+        released::build()?;
+    }
     as_root(std::env::current_exe()?).arg(AS_ROOT).arg(tracer).args(parts).run()
 }
 

@@ -97,8 +97,12 @@ impl Tool {
 
     /// Records to a file. Returns once the probes are live.
     pub fn attach(tracer: &Path, target: &Target, environment: Environment) -> Result<Self> {
+        Self::attach_with(tracer, target, environment, &[])
+    }
+
+    pub fn attach_with(tracer: &Path, target: &Target, environment: Environment, options: &[&str]) -> Result<Self> {
         let mut attach = command(tracer);
-        attach.args(["attach", "--json", "-p", &target.process.id().to_string()]);
+        attach.args(["attach", "--json", "-p", &target.process.id().to_string()]).args(options);
         attach.arg("-o").arg(target.recording()).envs(environment.iter().copied());
         Self::tracing(&mut attach)
     }
@@ -181,6 +185,11 @@ impl Outcome {
         let (seen, made) = (sum(&self.summary()?["kernels"], "launches"), target.calls_made);
         ensure!(seen == made, "the tracer counted {seen} of {made} launches");
         Ok(())
+    }
+
+    /// What the tracer says that it added to each of the target's calls.
+    pub fn added_us(&self, target: &Target) -> Result<f64> {
+        Ok(sum(&self.summary()?["processes"], "added_ns") as f64 / 1e3 / target.calls_made as f64)
     }
 
     pub fn lost_events(&self) -> Result<u64> {

@@ -43,7 +43,7 @@ impl Drafts {
 impl Traced {
     pub(super) fn choose_sites(&mut self, context: &mut Context) -> BTreeMap<FileKey, Wanted> {
         let space = self.space.clone();
-        let (probes, mut drafts) = (context.policy.probes(&space), Drafts::default());
+        let (probes, mut drafts) = (context.policy.probes(&space, &|api| context.policy.selection.wants(api)), Drafts::default());
         let mut add = |probe: &&Probe| self.add(context, probe, &mut drafts).is_none();
         let mut without_room = probes.all.iter().filter(|it| it.entry.is_some()).filter(&mut add).count();
         self.readings = probes.readings;
