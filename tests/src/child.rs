@@ -103,7 +103,11 @@ impl Child {
 
     /// Lets the workload through its gate.
     pub fn go(&mut self) {
-        self.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+        self.say("");
+    }
+
+    pub fn say(&mut self, line: &str) {
+        self.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
     /// Opens this gate and all later ones.

@@ -7,6 +7,7 @@ mod cgroups;
 mod child;
 mod json;
 mod paths;
+mod returns;
 mod torch;
 mod tracer;
 
@@ -16,6 +17,7 @@ pub use json::{
     assert_fields, assert_has, call_with_id, calls_named, number, of_type, only, row, rows, select,
 };
 pub use paths::{installed, npu_trace, repository, standin, workload};
+pub use returns::*;
 pub use serde_json::{Value, json};
 pub use tempfile::{TempDir, tempdir};
 pub use torch::torch_npu;

@@ -72,7 +72,7 @@ impl Tracer {
     }
 }
 
-fn objects(stdout: &str) -> Vec<Value> {
+pub(crate) fn objects(stdout: &str) -> Vec<Value> {
     let lines = stdout.lines().filter(|line| line.starts_with('{'));
     lines.map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -7,17 +7,41 @@ const MASK: &str = "***";
 const MAX_BYTES: usize = 8192;
 
 /// A name with one of these anywhere in it is that of a secret.
-const SECRET_PARTS: [&str; 7] = ["password", "passwd", "passphrase", "secret", "credential", "authorization", "cookie"];
+const SECRET_PARTS: [&str; 7] =
+    ["password", "passwd", "passphrase", "secret", "credential", "authorization", "cookie"];
 /// So is one that ends in one of these, as `hf_token` does and `max_tokens` does not.
 const SECRET_ENDS: [&str; 4] = ["token", "key", "signature", "apikeys"];
 /// Or whose last word is one of these.
 const SECRET_WORDS: [&str; 9] = ["pass", "pwd", "pw", "auth", "sig", "ak", "sk", "pat", "jwt"];
 /// Unless it only says where the secret is, or is one of a tokenizer's.
-const HARMLESS_ENDS: [&str; 9] = ["file", "path", "dir", "eostoken", "bostoken", "padtoken", "unktoken", "stoptoken", "pertoken"];
+const HARMLESS_ENDS: [&str; 9] = [
+    "file",
+    "path",
+    "dir",
+    "eostoken",
+    "bostoken",
+    "padtoken",
+    "unktoken",
+    "stoptoken",
+    "pertoken",
+];
 /// How the tokens of some services begin.
 const TOKEN_STARTS: [&str; 15] = [
-    "hf_", "sk-", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA",
-    "ASIA", "AIza", "nvapi-", "eyJ",
+    "hf_",
+    "sk-",
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "AKIA",
+    "ASIA",
+    "AIza",
+    "nvapi-",
+    "eyJ",
 ];
 
 fn is_name_letter(letter: char) -> bool {
@@ -26,7 +50,8 @@ fn is_name_letter(letter: char) -> bool {
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let (joined, last_word) = (name.replace(['_', '-', '.'], ""), name.rsplit(['_', '-', '.']).next());
+    let (joined, last_word) =
+        (name.replace(['_', '-', '.'], ""), name.rsplit(['_', '-', '.']).next());
     let is_secret = SECRET_PARTS.iter().any(|part| joined.contains(part))
         || SECRET_ENDS.iter().any(|end| joined.ends_with(end))
         || last_word.is_some_and(|word| SECRET_WORDS.contains(&word));
@@ -55,8 +80,10 @@ pub fn mask_arguments<'a>(arguments: impl Iterator<Item = &'a str>) -> String {
             option = option.filter(|name| name.replace('_', "-") == "--api-key");
             continue;
         }
-        let (name, rest) = argument.split_at(argument.find(|it| !is_name_letter(it)).unwrap_or(argument.len()));
-        option = Some(name).filter(|name| rest.is_empty() && name.starts_with('-') && is_secret_name(name));
+        let (name, rest) =
+            argument.split_at(argument.find(|it| !is_name_letter(it)).unwrap_or(argument.len()));
+        option = Some(name)
+            .filter(|name| rest.is_empty() && name.starts_with('-') && is_secret_name(name));
         match rest.len() > 1 && rest.starts_with('=') && is_secret_name(name) {
             true => command.extend([name, "=", MASK]),
             false => command += &mask_text(argument),
@@ -70,7 +97,8 @@ pub fn mask_text(mut rest: &str) -> String {
     let mut masked = String::new();
     while let Some(start) = rest.find(is_name_letter) {
         let length = rest[start..].find(|it| !is_name_letter(it)).unwrap_or(rest.len() - start);
-        let (before, name, after) = (&rest[..start], &rest[start..][..length], &rest[start + length..]);
+        let (before, name, after) =
+            (&rest[..start], &rest[start..][..length], &rest[start + length..]);
         masked.extend([before, if looks_like_token(name) { MASK } else { name }]);
         let secret = password_in_url(after).or_else(|| secret_value(before, name, after));
         rest = after;
@@ -90,7 +118,8 @@ fn password_in_url(after: &str) -> Option<std::ops::Range<usize>> {
     let rest = &url[user.len()..];
     // A password may hold a slash, so only digits are taken for a port.
     let is_port = rest.strip_prefix(':').is_some_and(|it| {
-        it.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with(['/', '?']) && !it.starts_with(['/', '?'])
+        it.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with(['/', '?'])
+            && !it.starts_with(['/', '?'])
     });
     let secret = match rest.chars().next()? {
         ':' if !is_port => user.len() + 1..url.split('?').next()?.rfind('@').or(url.rfind('@'))?,
@@ -112,7 +141,8 @@ fn secret_value(before: &str, name: &str, after: &str) -> Option<std::ops::Range
     };
     // The scheme stays, and is the next name.
     let is_value = !["--", "Bearer ", "Basic ", MASK].iter().any(|start| value.starts_with(start));
-    let quote = value.trim_start_matches('\\').chars().next().filter(|letter| "\"'".contains(*letter));
+    let quote =
+        value.trim_start_matches('\\').chars().next().filter(|letter| "\"'".contains(*letter));
     let value = match quote {
         Some(quote) => value.split_once(quote)?.1,
         None => Some(value).filter(|_| is_value)?,
@@ -128,7 +158,8 @@ fn secret_value(before: &str, name: &str, after: &str) -> Option<std::ops::Range
 
 /// Release 0.1 stored command lines as they were.
 pub fn deserialize_command<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    String::deserialize(from).map(|command| mask_text(&command[..command.floor_char_boundary(MAX_BYTES)]))
+    String::deserialize(from)
+        .map(|command| mask_text(&command[..command.floor_char_boundary(MAX_BYTES)]))
 }
 
 #[cfg(test)]
@@ -137,14 +168,26 @@ mod tests {
 
     /// `|` separates arguments, and each secret has `X` in it.
     const WITH_SECRETS: &[(&str, &str)] = &[
-        ("train.py|--hf-token=X1|--password|X2|data.csv", "train.py --hf-token=*** --password *** data.csv"),
+        (
+            "train.py|--hf-token=X1|--password|X2|data.csv",
+            "train.py --hf-token=*** --password *** data.csv",
+        ),
         ("env|WANDB_API_KEY=X|PGPASSWORD=X|job", "env WANDB_API_KEY=*** PGPASSWORD=*** job"),
         ("job|+logger.wandb.apiKey=X|-secret|X", "job +logger.wandb.apiKey=*** -secret ***"),
         ("job|--db|postgres://me:X/X@X@db:5432/runs", "job --db postgres://me:***@db:5432/runs"),
-        ("job|redis://:X@cache|https://X@git.test/a", "job redis://:***@cache https://***@git.test/a"),
-        ("job|https://s3.test/a?b=1&Amz-Signature=X&c=2", "job https://s3.test/a?b=1&Amz-Signature=***&c=2"),
+        (
+            "job|redis://:X@cache|https://X@git.test/a",
+            "job redis://:***@cache https://***@git.test/a",
+        ),
+        (
+            "job|https://s3.test/a?b=1&Amz-Signature=X&c=2",
+            "job https://s3.test/a?b=1&Amz-Signature=***&c=2",
+        ),
         (r#"job|--extra|{"api_key": "X X", "n": 2}"#, r#"job --extra {"api_key": "***", "n": 2}"#),
-        ("sh|-c|export HF_TOKEN=X; job --pass 'X X' -v", "sh -c export HF_TOKEN=*** job --pass '***' -v"),
+        (
+            "sh|-c|export HF_TOKEN=X; job --pass 'X X' -v",
+            "sh -c export HF_TOKEN=*** job --pass '***' -v",
+        ),
         ("curl|-H|Authorization: Bearer X", "curl -H Authorization: Bearer ***"),
         ("login|hf_XaB3dEfGhIjKlMnOpQrStUv", "login ***"),
     ];
@@ -160,8 +203,12 @@ mod tests {
 
     #[test]
     fn a_whole_argument_is_masked_whatever_it_holds() {
-        let arguments = ["--password", "a b", "--token=c d", "--api-key", "k1", "k2", "--port", "80"];
-        assert_eq!(mask_arguments(arguments.into_iter()), "--password *** --token=*** --api-key *** *** --port 80");
+        let arguments =
+            ["--password", "a b", "--token=c d", "--api-key", "k1", "k2", "--port", "80"];
+        assert_eq!(
+            mask_arguments(arguments.into_iter()),
+            "--password *** --token=*** --api-key *** *** --port 80"
+        );
     }
 
     #[test]
@@ -174,12 +221,18 @@ mod tests {
 
     #[test]
     fn no_text_is_a_trap_and_a_secret_after_any_is_masked() {
-        let pieces = ["token", "=", ":", "://", "@", " ", "é", "-", "?", "&", "a", "/", "\\", "Bearer", "1"];
+        let pieces =
+            ["token", "=", ":", "://", "@", " ", "é", "-", "?", "&", "a", "/", "\\", "Bearer", "1"];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let text = String::from_iter((0..random.usize(..10)).map(|_| random.choice(pieces).unwrap()));
+            let text =
+                String::from_iter((0..random.usize(..10)).map(|_| random.choice(pieces).unwrap()));
             let masked = mask_arguments([&text, "--", "--password=X"].into_iter());
-            assert!(!masked.contains('X') && !mask_text(&format!("{text} -- --password=X")).contains('X'), "{text}");
+            assert!(
+                !masked.contains('X')
+                    && !mask_text(&format!("{text} -- --password=X")).contains('X'),
+                "{text}"
+            );
         }
     }
 }

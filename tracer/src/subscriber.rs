@@ -89,8 +89,10 @@ impl Subscriber {
     /// Loads the probe programs, and begins to follow the process.
     pub fn subscribe(pid: u32) -> Result<Self, Error> {
         let scope = public(Scope::new(&[pid], &[], false))?;
-        let mut session =
-            public(Session::new(Options { with_children: true, changes_selection: true, ..Options::default() }, &scope))?;
+        let mut session = public(Session::new(
+            Options { with_children: true, changes_selection: true, ..Options::default() },
+            &scope,
+        ))?;
         public(session.follow(scope, true))?;
         Ok(Self { session, analysis: Analysis::new(Delivery::default()) })
     }

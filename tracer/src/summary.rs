@@ -108,9 +108,13 @@ impl Summary {
     pub fn put_deaths_first(&mut self) {
         let is_order = |of: &Of<FindingRow>| {
             let process = self.processes.iter().find(|it| it.process == of.process);
-            process.is_some_and(|it| matches!(it.row.killed_by, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP)))
+            process.is_some_and(|it| {
+                matches!(it.row.killed_by, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
+            })
         };
-        self.findings.sort_by_cached_key(|of| if of.row.kind == FindingRow::KILLED { u8::from(is_order(of)) } else { 2 });
+        self.findings.sort_by_cached_key(|of| {
+            if of.row.kind == FindingRow::KILLED { u8::from(is_order(of)) } else { 2 }
+        });
     }
 
     /// Adds another recording's tables, whose times must be on this summary's clock.

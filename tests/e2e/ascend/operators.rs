@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use npu_trace_tests::{
-    assert_has, call_with_id, calls_named, json, number, of_type, row, rows, select, trace,
+    Trace, Value, assert_has, call_with_id, calls_named, json, number, of_type, row, rows, select,
+    trace,
 };
 
 use crate::support::{ascend, assert_complete, launches};
@@ -11,6 +12,14 @@ use crate::support::{ascend, assert_complete, launches};
 #[test]
 fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
     let trace = trace(&mut ascend("operators"), &[]);
+    assert_executions(&trace);
+    let is_an_operators_own = |call: &&Value| {
+        !call["parent_id"].is_null() || call["name"].as_str().unwrap().ends_with("GetWorkspaceSize")
+    };
+    assert_eq!(of_type(&trace.records(), "call").into_iter().find(is_an_operators_own), None);
+}
+
+fn assert_executions(trace: &Trace) {
     let (summary, records, told) = (&trace.summary, trace.records(), &trace.answers[0]);
     assert_complete(summary);
 
@@ -27,6 +36,20 @@ fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
             assert_eq!(kernel["grid"], json!([24, 1, 1]));
         }
     }
+    let captured = |name| select(&records, json!({"name": name, "captured": true})).len();
+    assert_eq!((captured("aclnnAdd"), captured("aclrtLaunchKernel")), (2, 1));
+    assert_has(
+        row(summary, "graphs", json!({})),
+        json!({"graph": told["graph"], "captured_launches": 3, "replays": told["replays"]}),
+    );
+}
+
+#[test]
+fn also_brings_back_the_first_phase_and_the_launch_inside() {
+    let trace =
+        trace(&mut ascend("operators"), &["--also", "*GetWorkspaceSize,aclrtLaunchKernel*"]);
+    assert_executions(&trace);
+    let (summary, records) = (&trace.summary, trace.records());
 
     // The launch inside an operator is still a call, and the operator's child.
     for operator in calls_named(&records, "aclnnAdd") {
@@ -51,13 +74,6 @@ fn smoke_operators_and_kernels_count_once_and_only_when_executed() {
         assert_eq!(calls_named(&records, name)[0]["result"], 161001);
     }
     assert!(rows(summary, "apis", json!({"name": "aclnnInit"})).is_empty());
-
-    let captured = |name| select(&records, json!({"name": name, "captured": true})).len();
-    assert_eq!((captured("aclnnAdd"), captured("aclrtLaunchKernel")), (2, 1));
-    assert_has(
-        row(summary, "graphs", json!({})),
-        json!({"graph": told["graph"], "captured_launches": 3, "replays": told["replays"]}),
-    );
 }
 
 #[test]
@@ -67,5 +83,5 @@ fn each_of_a_thousand_operators_is_counted() {
     let executed: BTreeMap<_, _> =
         (0..1000).map(|n| (format!("aclnnOp{n:03}"), 1 + n % 3)).collect();
     assert_eq!(launches(&trace.summary), json!(executed));
-    assert_eq!(rows(&trace.summary, "apis", json!({"domain": "aclnn"})).len(), 2000);
+    assert_eq!(rows(&trace.summary, "apis", json!({"domain": "aclnn"})).len(), 1000);
 }

@@ -8,7 +8,6 @@ use crate::support::ascend;
 fn any_function_can_be_probed_and_may_throw() {
     let by_path = format!("{}:own_weigh", standin("ascend/lib/libown.so").display());
     let options = ["--probe", &by_path, "--probe", "libown:own_halve"];
-    // A uretprobe would have killed the workload at its first exception.
     let trace = trace(&mut ascend("own_library"), &options);
     let (records, told) = (trace.records(), &trace.answers[0]);
 

@@ -40,7 +40,7 @@ fn span(record: &Value, start: &str, end: &str) -> u64 {
 
 #[test]
 fn smoke_records_of_the_targets_own_mspti_give_device_times() {
-    let trace = trace(&mut ascend("profiled"), &[]);
+    let trace = trace(&mut ascend("profiled"), &["--also", "aclrtLaunchKernelWithHostArgs"]);
     let (summary, records) = (&trace.summary, trace.records());
     assert_complete(summary);
     assert_eq!(summary["meta"]["device_times"], true);

@@ -10,7 +10,8 @@ mod host {
 
     /// `on_main_thread` says where the two phases of an operator run in this mode.
     fn matches_the_script(mode: &str, on_main_thread: [bool; 2]) {
-        let trace = run(torch_npu("torch_operators.py").env("TASK_QUEUE_ENABLE", mode), &[]);
+        let mut job = torch_npu("torch_operators.py");
+        let trace = run(job.env("TASK_QUEUE_ENABLE", mode), &["--also", "*GetWorkspaceSize"]);
         let (summary, records, told) = (&trace.summary, trace.records(), &trace.answers[0]);
         assert_complete(summary);
 
@@ -53,6 +54,30 @@ mod host {
         }
         let memory = row(summary, "memory", json!({"kind": "device", "device": 1}));
         assert_eq!(memory["peak_bytes"], told["peak_bytes"]);
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn by_default_an_operator_is_one_call_with_no_single_step() {
+        use npu_trace_tests::{Child, Tracer, has_been_stepped, npu_trace, text};
+
+        let mut target = Child::ready(&mut torch_npu("torch_steps.py"));
+        let listed = text(npu_trace().args(["list", "--json", "-p", &target.pid().to_string()]));
+        let nested = json!({"name": "aclrtLaunchKernelWithHostArgs"});
+        assert_has(
+            row(&listed.parse().unwrap(), "apis", nested),
+            json!({"returns": "elsewhere", "offset": null}),
+        );
+
+        let tracer = Tracer::attach(target.pid(), &[]);
+        target.say("calls 5 1");
+        target.stdout_line(|line| line.parse::<u64>().is_ok());
+        assert!(!has_been_stepped(target.pid()));
+        let summary = tracer.stop().summary;
+        assert_complete(&summary);
+        // Each step has eight layers.
+        assert_eq!(launches(&summary), json!({"aclnnAdd": 40, "aclnnMatmul": 40, "aclnnRelu": 40}));
+        assert_eq!(rows(&summary, "apis", json!({"domain": "aclnn"})).len(), 3);
     }
 
     #[test]

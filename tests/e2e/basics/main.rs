@@ -5,6 +5,7 @@ mod errors;
 mod following;
 mod full;
 mod host;
+mod keeping;
 mod memory;
 mod options;
 mod recording;

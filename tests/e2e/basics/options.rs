@@ -51,7 +51,6 @@ fn list_shows_the_catalog_and_what_a_process_has_of_it() {
     let malloc = api(&all, "aclrtMalloc");
     assert_fields(malloc, json!({"domain": "acl", "kind": "allocate", "hot": false}));
     assert_eq!(malloc["arguments"][1], json!({"name": "bytes", "type": "u64"}));
-    assert_eq!(api(&all, "aclrtProcessReport")["unwinds"], true);
     let listed = text(npu_trace().args(["list", "--api", "aclrtMemcpy2d*", "--skip", "*Async"]));
     assert!(listed.contains("aclrtMemcpy2d") && !listed.contains("Async"), "{listed}");
 
@@ -59,17 +58,22 @@ fn list_shows_the_catalog_and_what_a_process_has_of_it() {
     let pid = target.pid().to_string();
     let found = parsed(npu_trace().args(["list", "--json", "-p", &pid]));
     let acl = json!({"apis": rows(&all, "apis", json!({"domain": "acl"}))});
-    // A forwarder has no `ret` to probe, so a call that unwinds has a site in each layer.
-    let mut found_names = names(&found);
-    found_names.dedup();
-    assert_eq!(found_names, names(&acl));
+    assert_eq!(names(&found), names(&acl));
+    // The symbol is a forwarder, so the probes are in the library that it jumps to.
     let malloc = api(&found, "aclrtMalloc");
-    assert_fields(malloc, json!({"pid": target.pid(), "returns": "uretprobe"}));
+    let returns = if cfg!(target_arch = "x86_64") { "exit_site" } else { "ret" };
+    assert_fields(malloc, json!({"pid": target.pid(), "returns": returns}));
     assert!(malloc["library"].as_str().unwrap().ends_with("/libacl_rt.so"), "{malloc}");
-    let at_risk = rows(&found, "apis", json!({"unwinds": true, "returns": "uretprobe"}));
-    assert!(at_risk.is_empty(), "{at_risk:?}");
+    for probed in [&malloc["probed_library"], &malloc["exits"][0]["library"]] {
+        assert!(probed.as_str().unwrap().ends_with("/libacl_rt_impl.so"), "{malloc}");
+    }
+    let safe = parsed(npu_trace().args(["list", "--json", "--returns", "safe", "-p", &pid]));
+    assert_eq!(api(&safe, "aclrtMalloc")["returns"], "ret");
     let listed = text(npu_trace().args(["list", "-p", &pid]));
-    assert!(listed.contains("aclrtMalloc") && listed.contains("libacl_rt.so"), "{listed}");
+    assert!(
+        ["aclrtMalloc", returns, "libacl_rt.so"].iter().all(|it| listed.contains(it)),
+        "{listed}"
+    );
 }
 
 #[test]

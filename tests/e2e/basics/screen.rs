@@ -58,7 +58,7 @@ fn the_summary_answers_without_options_and_calls_print_as_they_happen() {
     assert_shows(&screen, &["device 1", "inferred", "growth since attach", "10 MiB", "18 MiB"]);
     assert_shows(&screen, &["ACL_ERROR_RT_MEMORY_ALLOCATION", "40 KiB", "40 B"]);
     assert!(words(&screen, "COVERAGE")[1].starts_with("complete"), "{screen}");
-    assert_shows(&screen, &["PROBES", "to its latency above"]);
+    assert_shows(&screen, &["TRACING", "slowed the job by"]);
     assert!(!has_bars(&screen) && has_bars(&printed), "{screen}\n{printed}");
     for (name, calls) in STEPS_CALLS {
         assert_eq!(printed.matches(&format!("{name}(")).count() as u64, calls, "{printed}");

@@ -29,7 +29,7 @@ fn after_sigkill_of_attach_the_open_call_returns_and_the_recording_opens() {
 }
 
 /// Starts `run` on a script, and gives the tracer, its recording and the PID that answers first.
-fn start_run(scene: &Scene, script: &str) -> (Child, PathBuf, u32) {
+pub fn start_run(scene: &Scene, script: &str) -> (Child, PathBuf, u32) {
     let (actor, recording) = (scene.actor(script), scene.path("trace.npt"));
     let mut command = npu_trace();
     command.args(["run", "-o"]).arg(&recording).arg("--");

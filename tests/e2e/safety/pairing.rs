@@ -2,26 +2,25 @@
 
 use crate::support::*;
 
-fn assert_pairing_recovers(method: Method, returns: &str, excused: &[&str]) {
+fn assert_pairing_recovers(method: Method, returns: &str) {
     let mut target = Child::ready(&mut linked("pairing"));
     let mut tracer = method.attach(&[target.pid()], &["--returns", returns]);
     let child = advance_for(&mut target, "forked");
     tracer.wait_for_probes(child, "libruntime.so");
     let answers = finish(&mut target);
-    assert_tickets(&tracer.wait(), &answers, excused);
+    assert_tickets(&tracer.wait(), &answers, &["deep"]);
 }
 
 #[test]
-fn smoke_uretprobes_recover_from_longjmp_tail_jumps_recursion_and_fork() {
+fn smoke_exit_sites_recover_from_longjmp_tail_jumps_recursion_and_fork() {
     for &method in Method::all() {
-        assert_pairing_recovers(method, "auto", &["deep"]);
+        assert_pairing_recovers(method, "auto");
     }
 }
 
 #[test]
 fn safe_returns_recover_from_longjmp_tail_jumps_recursion_and_fork() {
-    // A function that leaves by a jump has no return instruction to probe.
-    assert_pairing_recovers(Method::Best, "safe", &["deep", "tail jump"]);
+    assert_pairing_recovers(Method::Best, "safe");
 }
 
 #[test]

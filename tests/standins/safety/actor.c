@@ -10,6 +10,9 @@
 //   ranks N                               go on in N new programs, each with its RANK
 //   thread             leave              go on in a new thread, while this one sleeps or exits
 //   exec               become PROGRAM...  go on in a new image; run something else
+//   mask               unnoticed          block all signals; fail if one is pending or unblocked
+//   reload FILE                           dlopen and dlclose until the test's next byte comes
+//   raise SIGNAL
 //
 // Steps that call the runtime print {"pid","name","calls"}, and fail unless every call succeeds.
 #include "actor.h"
@@ -17,6 +20,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -157,6 +161,26 @@ static void map(const char *path) {
     close(file);
 }
 
+static void block_signals(void) {
+    sigset_t all;
+    sigfillset(&all);
+    MUST(pthread_sigmask(SIG_BLOCK, &all, NULL) == 0);
+}
+
+static void check_signals(void) {
+    sigset_t pending, blocked;
+    MUST(sigpending(&pending) == 0 && pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0);
+    for (int signal = 1; signal < 32; signal++) {
+        MUST(!sigismember(&pending, signal));
+        MUST(sigismember(&blocked, signal) || signal == SIGKILL || signal == SIGSTOP);
+    }
+}
+
+static void reload(const char *path) {
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    while (poll(&input, 1, 0) <= 0) MUST(dlclose(dlopen(path, RTLD_NOW)) == 0);
+}
+
 static _Noreturn void perform(void);
 
 static void *take_over(void *predecessor) {
@@ -195,6 +219,10 @@ static void perform(void) {
         else if (!strcmp(step, "thread")) hand_over(false);
         else if (!strcmp(step, "leave")) hand_over(true);
         else if (!strcmp(step, "exec")) exec_rest();
+        else if (!strcmp(step, "mask")) block_signals();
+        else if (!strcmp(step, "unnoticed")) check_signals();
+        else if (!strcmp(step, "reload")) reload(word());
+        else if (!strcmp(step, "raise")) raise(atoi(word()));
         else if (!strcmp(step, "become")) MUST(execv(script[0], script) == 0);
         else if (!isolation_step(step)) errx(2, "unknown step %s", step);
     }

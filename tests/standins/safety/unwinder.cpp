@@ -1,12 +1,11 @@
-// Unwinds and switches stacks inside calls. A uretprobe would abort it or skip its destructors.
-//
-// `unwinder report` only throws through aclrtProcessReport; `unwinder all` spares no call.
+// Unwinds and switches stacks inside calls. A replaced return address would abort it, skip its
+// destructors or cut its backtrace short.
 #include <execinfo.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <ucontext.h>
 
-#include <cstring>
+#include <csetjmp>
 #include <thread>
 
 #include "runtime.h"
@@ -97,6 +96,13 @@ void switch_stacks() {
     call("ordinary", nullptr);
 }
 
+void jump_out() {
+    static jmp_buf landing;
+    static int ticket = take_ticket("abandoned");
+    if (!setjmp(landing)) aclrtSynchronizeStreamWithTimeout([](int) { longjmp(landing, 1); }, ticket);
+    call("ordinary", nullptr);
+}
+
 void count_frames(int) {
     void *addresses[64];
     frames = backtrace(addresses, 64);
@@ -104,14 +110,13 @@ void count_frames(int) {
 
 }  // namespace
 
-int main(int argc, char **argv) {
+int main() {
     gate();
     throw_through(process_report);
-    if (argc > 1 && !strcmp(argv[1], "all")) {
-        throw_through(call);
-        end_threads_inside();
-        switch_stacks();
-        call("ordinary", count_frames);
-    }
+    throw_through(call);
+    end_threads_inside();
+    switch_stacks();
+    jump_out();
+    call("ordinary", count_frames);
     printf("{\"caught\":%d,\"destroyed\":%d,\"frames\":%d}\n", caught, destroyed, frames);
 }

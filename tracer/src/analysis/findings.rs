@@ -43,7 +43,8 @@ pub fn in_process(process: &Process, span: Span, is_memory_exact: bool) -> Vec<F
 
 fn killed(process: &Process) -> Option<String> {
     let signal = process.info.killed_by?;
-    let name = signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), |name| format!("{name} (signal {signal})"));
+    let name = signal_hook::low_level::signal_name(signal)
+        .map_or(format!("signal {signal}"), |name| format!("{name} (signal {signal})"));
     let who = process.info.rank.map_or("The process".to_owned(), |rank| format!("Rank {rank}"));
     Some(format!("{who} died of {name}"))
 }

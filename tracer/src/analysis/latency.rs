@@ -32,7 +32,8 @@ impl ApiTally {
 
     /// A doorbell inside a launch is only counted, by design, and nothing is missing of it.
     pub fn unpaired(&self) -> u64 {
-        let returns = self.totals.buckets.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
+        let returns =
+            self.totals.buckets.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
         self.totals.calls.saturating_sub(returns).saturating_sub(self.totals.counted_calls)
     }
 

@@ -132,7 +132,9 @@ impl Process {
             self.take_store(entry, sink);
         }
         let is_over = |open: &mut Box<Open>| open.is_only_counted();
-        if let Some(open) = may_be_over.then(|| self.open.take_innermost_if(entry.tid, is_over)).flatten() {
+        if let Some(open) =
+            may_be_over.then(|| self.open.take_innermost_if(entry.tid, is_over)).flatten()
+        {
             self.end(Call { open: &open, exit: None }, shared, sink);
             self.open.recycle(open);
         }
@@ -163,7 +165,8 @@ impl Process {
             self.graphs.end_capture(call);
         }
         // A ledger cannot go by what is likely, but a count of work can.
-        let is_likely_work = call.has_returned_unseen() && !matches!(kind, Kind::Allocate | Kind::Free);
+        let is_likely_work =
+            call.has_returned_unseen() && !matches!(kind, Kind::Allocate | Kind::Free);
         if call.succeeded() || is_likely_work || (kind == Kind::Collective && call.is_benign()) {
             match (open.captured, kind) {
                 (true, Kind::Launch | Kind::Operator) => self.graphs.count_captured_launch(call),

@@ -15,7 +15,10 @@ impl<S: Sink> Analysis<S> {
     /// Only the tables of one process.
     pub fn summary_of(&self, id: ProcessId) -> Summary {
         let mut summary = Summary::default();
-        self.processes.get(&id).into_iter().for_each(|process| add_process(&mut summary, process, self.last_ns));
+        self.processes
+            .get(&id)
+            .into_iter()
+            .for_each(|process| add_process(&mut summary, process, self.last_ns));
         summary
     }
 
@@ -154,27 +157,36 @@ fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> 
 fn note_untimed<'a>(coverage: &mut Coverage, processes: impl Iterator<Item = &'a Process>) -> u64 {
     const NAMED: usize = 3;
     let mut apis = BTreeMap::<&str, (u64, u64)>::new();
-    for tally in processes.flat_map(|process| &process.apis).filter(|it| it.totals.unsure_calls > 0) {
+    for tally in processes.flat_map(|process| &process.apis).filter(|it| it.totals.unsure_calls > 0)
+    {
         let (untimed, all) = apis.entry(&tally.api.name).or_default();
         *untimed = untimed.saturating_add(tally.unpaired().min(tally.totals.unsure_calls));
         *all = all.saturating_add(tally.totals.calls);
     }
     apis.retain(|_, (untimed, _)| *untimed > 0);
     for (name, &(untimed, all)) in apis.iter().take(NAMED) {
-        let part = if untimed < all { format!(" for {} of its calls", units::count(untimed)) } else { String::new() };
+        let part = if untimed < all {
+            format!(" for {} of its calls", units::count(untimed))
+        } else {
+            String::new()
+        };
         coverage.notes.push(format!(
             "{name} has no times or results{part}: where it returns could not be found, so it is counted at its entry."
         ));
     }
     if apis.len() > NAMED {
-        coverage.notes.push(format!("{} more APIs lack times too; see `npu-trace list -p`.", apis.len() - NAMED));
+        coverage.notes.push(format!(
+            "{} more APIs lack times too; see `npu-trace list -p`.",
+            apis.len() - NAMED
+        ));
     }
     apis.values().fold(0, |sum, (untimed, _)| sum.saturating_add(*untimed))
 }
 
 fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, untimed: u64, left_out: u64) {
     let Coverage { lost_events, evictions, .. } = *coverage;
-    let never_returned = coverage.unpaired_calls.saturating_sub(in_flight + cut).saturating_sub(untimed);
+    let never_returned =
+        coverage.unpaired_calls.saturating_sub(in_flight + cut).saturating_sub(untimed);
     let notes = [
         (
             lost_events,

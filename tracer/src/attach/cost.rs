@@ -131,7 +131,8 @@ impl Meter {
         let typical = Plan { words: 6, failure: failure::NONZERO, ..Plan::default() };
         let plan = context.tables.plan(&typical).context("no plan is free")?;
         let exit = context.tables.exits(&[Exit::AT_RETURN]).context("no exit is free")?;
-        let entry = Site { slot, plan, role: role::ENTRY | role::TIMED, layer: 1, ..Site::default() };
+        let entry =
+            Site { slot, plan, role: role::ENTRY | role::TIMED, layer: 1, ..Site::default() };
 
         let starts = SUBJECTS.map(|subject| subject as usize as u64);
         let holds_us = |it: &crate::discover::Mapping| (it.start..it.end).contains(&starts[0]);
@@ -139,7 +140,9 @@ impl Meter {
         let file = context.files.open(me, &code)?.handle;
         let mut offsets = Vec::new();
         for (start, exit_offset) in starts.into_iter().zip(EXIT_OFFSETS) {
-            for (address, site) in [(start, entry), (start + exit_offset, Site { slot, exit, ..Site::default() })] {
+            for (address, site) in
+                [(start, entry), (start + exit_offset, Site { slot, exit, ..Site::default() })]
+            {
                 context.kernel.set_site(InProcess { process: key, value: address }, site)?;
                 offsets.push(address - code.start + code.offset);
             }

@@ -44,7 +44,12 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn load(ring_bytes: usize, with_log: bool, stacks: &StackPolicy, holds: bool) -> Result<Self> {
+    pub fn load(
+        ring_bytes: usize,
+        with_log: bool,
+        stacks: &StackPolicy,
+        holds: bool,
+    ) -> Result<Self> {
         for (_, check) in host::CHECKS {
             check()?;
         }
@@ -184,9 +189,8 @@ impl Kernel {
     /// a negative PID, which can be tried without probing anything.
     pub fn has_uprobe_multi(&self) -> bool {
         let Ok(program) = self.program("empty", Loading::Multi) else { return false };
-        let error = |pid| {
-            bpf::link_uprobe_multi(program.as_fd(), c"/", &[0], pid).err()?.raw_os_error()
-        };
+        let error =
+            |pid| bpf::link_uprobe_multi(program.as_fd(), c"/", &[0], pid).err()?.raw_os_error();
         !host::is_withheld("uprobe_multi")
             && error(0) == Some(libc::EBADF)
             && error(u32::MAX) == Some(libc::EINVAL)
@@ -231,7 +235,9 @@ impl Kernel {
 
     /// Makes a slot's counts as good as new.
     pub fn clear_counts(&self, slot: u32) {
-        (0..offset_of!(Counts, cpu)).step_by(8).for_each(|field| self.count(slot, field).store(0, Ordering::Relaxed));
+        (0..offset_of!(Counts, cpu))
+            .step_by(8)
+            .for_each(|field| self.count(slot, field).store(0, Ordering::Relaxed));
     }
 
     pub fn traps(&self, slot: u32) -> &AtomicU64 {

@@ -92,22 +92,17 @@ impl Linker {
     /// The id of the program, by which aya-log finds its map.
     pub fn program_id(&self) -> Option<u32> {
         let program = self.multi.as_ref().or(self.tracefs.as_ref().map(|(_, program)| program))?;
-        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
+        let info =
+            std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
         info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())
     }
 
-    pub fn link(
-        &mut self,
-        file: &File,
-        offsets: &[u64],
-        target: Target,
-    ) -> io::Result<Link> {
+    pub fn link(&mut self, file: &File, offsets: &[u64], target: Target) -> io::Result<Link> {
         // uprobe_multi can only hang on the main thread.
         if let Some(program) = self.multi.as_ref().filter(|_| target.thread.0 == target.pid) {
             let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-            let event = shielded(|| {
-                bpf::link_uprobe_multi(program.as_fd(), &path, offsets, target.pid)
-            })?;
+            let event =
+                shielded(|| bpf::link_uprobe_multi(program.as_fd(), &path, offsets, target.pid))?;
             return Ok(Link { event: Some(event), definition: None });
         }
         let metadata = file.metadata()?;
@@ -116,11 +111,7 @@ impl Linker {
             Some(definition) => definition,
             None => {
                 let (tracefs, program) = self.open_tracefs().map_err(io::Error::other)?;
-                let definition = Arc::new(tracefs.define(
-                    file,
-                    offsets,
-program.as_fd()
-                )?);
+                let definition = Arc::new(tracefs.define(file, offsets, program.as_fd())?);
                 self.definitions.retain(|_, definition| definition.strong_count() > 0);
                 self.definitions.insert(key, Arc::downgrade(&definition));
                 definition

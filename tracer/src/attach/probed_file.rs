@@ -52,12 +52,7 @@ impl ProbedFile {
     }
 
     /// One refused instruction fails a whole link, so halves are tried until it is alone.
-    fn link(
-        &mut self,
-        offsets: &[u64],
-        target: Target,
-        linker: &mut Linker,
-    ) -> io::Result<()> {
+    fn link(&mut self, offsets: &[u64], target: Target, linker: &mut Linker) -> io::Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }

@@ -49,8 +49,9 @@ impl Selection {
             }
         }
         selection.added = additions.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        let may_name_operator = apis.iter().chain(additions).any(|pattern| may_match_operator(pattern))
-            || domains.iter().any(|domain| domain == super::OPERATOR_DOMAIN);
+        let may_name_operator =
+            apis.iter().chain(additions).any(|pattern| may_match_operator(pattern))
+                || domains.iter().any(|domain| domain == super::OPERATOR_DOMAIN);
         if !CATALOG.apis.iter().any(|api| selection.wants(api))
             && !may_name_operator
             && user_probes.is_empty()
@@ -164,8 +165,7 @@ impl FromStr for UserProbe {
         match text.rsplit_once(':') {
             Some((library, symbol)) if !library.is_empty() && is_symbol(symbol) => {
                 let arguments = "arg0: u64, arg1: u64, arg2: u64, arg3: u64, arg4: u64, arg5: u64";
-                let row =
-                    format!("{symbol}({arguments}) call domain={USER_DOMAIN} result=value");
+                let row = format!("{symbol}({arguments}) call domain={USER_DOMAIN} result=value");
                 Ok(Self { library: library.to_owned(), api: parse_row(&row, Arch::HOST)?.into() })
             }
             _ => bail!("write it as LIB:SYMBOL, such as libfoo.so:foo_run, with C++ names mangled"),

@@ -71,7 +71,14 @@ pub fn daemon() -> Result<ExitCode> {
         )
     })?;
     let mut session = Session::new(
-        Options { policy, ring_bytes, with_children: true, budget, measures_cost: true, ..Options::default() },
+        Options {
+            policy,
+            ring_bytes,
+            with_children: true,
+            budget,
+            measures_cost: true,
+            ..Options::default()
+        },
         &scope,
     )?;
     let published = Arc::<Published>::default();

@@ -128,7 +128,8 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
             // What is on by default is probed as if the rest were not there.
             let selection = &policy.selection;
             let probes = |wants| policy.probes(&space, wants).all;
-            let (is_on, is_listed) = (|api: &Api| selection.wants(api), |api: &Api| selection.lists(api));
+            let (is_on, is_listed) =
+                (|api: &Api| selection.wants(api), |api: &Api| selection.lists(api));
             let mut all = probes(&is_on);
             all.extend(probes(&is_listed).into_iter().filter(|probe| !is_on(&probe.function.api)));
             all.sort_by_key(|probe| (probe.file, &probe.function.api.name));
@@ -136,11 +137,14 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
                 let path = |file| Value::from(space.files[&file].path.to_string_lossy());
                 let api = apis.push_mut(describe(&probe.function.api));
                 (api["pid"], api["library"]) = (pid.into(), path(probe.file));
-                (api["returns"], api["symbol_offset"]) = (probe.returns().into(), probe.function.offset.into());
+                (api["returns"], api["symbol_offset"]) =
+                    (probe.returns().into(), probe.function.offset.into());
                 api["probed_library"] = probe.entry.map(|entry| path(entry.file)).into();
                 api["offset"] = probe.entry.map(|entry| entry.offset).into();
                 api["entry_stepped"] = probe.entry.map(|entry| entry.is_stepped).into();
-                let mut exits = Vec::from_iter(probe.entry.iter().flat_map(|_| &probe.exits).map(|&(place, _)| place));
+                let mut exits = Vec::from_iter(
+                    probe.entry.iter().flat_map(|_| &probe.exits).map(|&(place, _)| place),
+                );
                 exits.dedup();
                 let describe = |it: &Place| json!({ "library": path(it.file), "offset": it.offset, "stepped": it.is_stepped });
                 api["exits"] = exits.iter().map(describe).collect();
@@ -157,16 +161,27 @@ pub fn list(inquiry: &Inquiry, choice: &Choice) -> Result<ExitCode> {
     }
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let row = |api: &Value| {
-        let mut row = cells![text(&api["name"]), text(&api["domain"]), text(&api["kind"]), if api["hot"] == true { "hot" } else { "" }];
+        let mut row = cells![
+            text(&api["name"]),
+            text(&api["domain"]),
+            text(&api["kind"]),
+            if api["hot"] == true { "hot" } else { "" }
+        ];
         if is_general {
             let arguments = api["arguments"].as_array().into_iter().flatten();
             row.push(Vec::from_iter(arguments.map(|it| text(&it["name"]))).join(", "));
         } else {
-            row.extend(cells![text(&api["returns"]), format!("{} in pid {}", text(&api["library"]), api["pid"])]);
+            row.extend(cells![
+                text(&api["returns"]),
+                format!("{} in pid {}", text(&api["library"]), api["pid"])
+            ]);
         }
         row
     };
     let last = if is_general { cells!["ARGUMENTS"] } else { cells!["RETURNS", "LIBRARY"] };
     let titles = [cells!["API", "DOMAIN", "KIND", "FLAGS"], last].concat();
-    print(&table(&"l".repeat(titles.len()), &[titles].into_iter().chain(apis.iter().map(row)).collect::<Vec<_>>()))
+    print(&table(
+        &"l".repeat(titles.len()),
+        &[titles].into_iter().chain(apis.iter().map(row)).collect::<Vec<_>>(),
+    ))
 }

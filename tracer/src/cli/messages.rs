@@ -25,7 +25,8 @@ pub fn flush() {
     let _writing = WRITING.lock();
     let next = || WAITING.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
     while let Some(message) = next() {
-        let line = format!("{}npu-trace: {}\n", super::tracing::clear_status(), printable(&message));
+        let line =
+            format!("{}npu-trace: {}\n", super::tracing::clear_status(), printable(&message));
         if !crate::top::hold_message(&line) {
             let _ = io::stderr().write_all(line.as_bytes());
         }

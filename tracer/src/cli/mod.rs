@@ -112,8 +112,10 @@ impl Targets {
 impl Choice {
     fn policy(&self) -> Result<Policy> {
         let selection =
-            Selection::new(&self.api, &self.also, &self.skip, &self.domain, &self.probe).map_err(Usage)?;
-        let exits = if self.returns == Returns::Safe { ExitStyle::OnReturns } else { ExitStyle::Cheapest };
+            Selection::new(&self.api, &self.also, &self.skip, &self.domain, &self.probe)
+                .map_err(Usage)?;
+        let exits =
+            if self.returns == Returns::Safe { ExitStyle::OnReturns } else { ExitStyle::Cheapest };
         Ok(Policy { selection, exits, ..Default::default() })
     }
 

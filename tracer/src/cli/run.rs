@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use signal_hook::iterator::SignalsInfo;
@@ -19,8 +19,8 @@ use super::say;
 use super::tracing::{Trace, summary_text};
 use crate::attach::{Attacher, Origin};
 use crate::discover::Scope;
-use crate::live::{Options, Session};
 use crate::live::holder::{self, Holder};
+use crate::live::{Options, Session};
 use crate::sys::process::{pidfd, signal, wait};
 use crate::sys::wait_readable;
 
@@ -84,7 +84,8 @@ fn collect(attacher: &Mutex<Attacher>, pid: u32) -> i32 {
 /// The thread gives the command's wait status.
 fn hold(session: &Session, pid: u32, with_children: bool) -> Result<JoinHandle<i32>> {
     session.attacher().add(pid, Origin { is_named: true, is_late: false, is_held: true })?;
-    let (mut holder, (tell, outcome)) = (Holder::new(session.attacher.clone(), with_children), channel());
+    let (mut holder, (tell, outcome)) =
+        (Holder::new(session.attacher.clone(), with_children), channel());
     let thread = std::thread::spawn(move || {
         let _ = tell.send(holder::seize(pid, with_children));
         holder.follow(pid)

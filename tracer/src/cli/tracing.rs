@@ -57,7 +57,8 @@ impl Tracing {
 
     /// `pid` is the process that the file is named after.
     pub fn open_output(&self, pid: Option<u32>) -> Result<Option<OutputFile>> {
-        let open = |pattern| OutputFile::for_recording(&expand_name(pattern, pid).map_err(super::Usage)?);
+        let open =
+            |pattern| OutputFile::for_recording(&expand_name(pattern, pid).map_err(super::Usage)?);
         self.output.as_deref().map(open).transpose()
     }
 }

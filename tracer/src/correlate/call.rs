@@ -62,7 +62,8 @@ impl Open {
 
     /// No probe waits for its return, so its entry is all that there will be.
     pub fn is_only_counted(&self) -> bool {
-        let is_by_design = self.api.kind == Kind::Doorbell || self.entry.flags & flag::MAY_RETURN_UNSEEN != 0;
+        let is_by_design =
+            self.api.kind == Kind::Doorbell || self.entry.flags & flag::MAY_RETURN_UNSEEN != 0;
         is_by_design && self.entry.flags & flag::NO_RETURN != 0
     }
 }
@@ -266,7 +267,8 @@ pub fn replace_secrets(api: &Arc<Api>, entry: &mut Hit) {
     // A register that holds no argument may still hold a piece of one that was copied to the stack.
     entry.words = Default::default();
     for argument in &api.arguments {
-        let digest = argument.is_secret.then(|| Call { open: &open, exit: None }.number_of(argument));
+        let digest =
+            argument.is_secret.then(|| Call { open: &open, exit: None }.number_of(argument));
         match (argument.source, digest) {
             (Source::Words { first, .. }, Some(digest)) => entry.words[first] = digest.unwrap_or(0),
             (Source::Words { first, count }, None) => {

@@ -29,7 +29,11 @@ impl OpenCalls {
         self.take_innermost_if(hit.tid, is_over)
     }
 
-    pub fn take_innermost_if(&mut self, tid: u32, is_over: impl FnOnce(&mut Box<Open>) -> bool) -> Option<Box<Open>> {
+    pub fn take_innermost_if(
+        &mut self,
+        tid: u32,
+        is_over: impl FnOnce(&mut Box<Open>) -> bool,
+    ) -> Option<Box<Open>> {
         self.threads.get_mut(&tid)?.pop_if(is_over)
     }
 

@@ -27,7 +27,9 @@ impl Segment {
     }
 
     pub fn is_zeroed_at(self, address: u64) -> bool {
-        address.checked_sub(self.address).is_some_and(|it| (self.size..self.memory_size).contains(&it))
+        address
+            .checked_sub(self.address)
+            .is_some_and(|it| (self.size..self.memory_size).contains(&it))
     }
 }
 
@@ -79,7 +81,8 @@ impl Elf<'_> {
         let distance = little_endian(&index, 4, 4).filter(|_| index[1] == RELATIVE_I32)? as i32;
         let index_at = segment.p_vaddr.get(LE);
         let frames_at = index_at.checked_add_signed(4 + i64::from(distance))?;
-        let rest = |segment: Segment| segment.size.checked_sub(frames_at.checked_sub(segment.address)?);
+        let rest =
+            |segment: Segment| segment.size.checked_sub(frames_at.checked_sub(segment.address)?);
         let frames = self.bytes_at(frames_at, self.segments().into_iter().find_map(rest)?)?;
         Some([(index_at, index), (frames_at, frames)])
     }

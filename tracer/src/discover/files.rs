@@ -205,7 +205,13 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
             && let Ok(name) = std::str::from_utf8(symbol.name)
             && is_wanted(name)
         {
-            symbols.push((name.to_owned(), symbol.offset, symbol.address, symbol.size, symbol.is_exported));
+            symbols.push((
+                name.to_owned(),
+                symbol.offset,
+                symbol.address,
+                symbol.size,
+                symbol.is_exported,
+            ));
         }
     });
     let too_many = (symbols.len() == 2 * MAX_FUNCTIONS)
@@ -222,7 +228,14 @@ fn inspect(file: &File, user_probes: &[&UserProbe]) -> Result<Contents> {
         if let Some((api, is_implementation)) = api_for(name, &defined, user_probes)
             && taken.insert(offset)
         {
-            contents.functions.push(Function { api, offset, address, size, is_exported, is_implementation });
+            contents.functions.push(Function {
+                api,
+                offset,
+                address,
+                size,
+                is_exported,
+                is_implementation,
+            });
         }
     }
     contents.code = Code::new(&elf, &contents.functions);

@@ -71,12 +71,17 @@ impl<'a> Probes<'a> {
             wants,
             table_entries: FxHashMap::default(),
         };
-        let functions = space.files.iter().flat_map(|(&key, file)| file.contents.functions.iter().map(move |it| (key, it)));
+        let functions = space
+            .files
+            .iter()
+            .flat_map(|(&key, file)| file.contents.functions.iter().map(move |it| (key, it)));
         let wanted = functions.filter(|(_, it)| !it.is_implementation && wants(&it.api));
         let mut all: Vec<_> = wanted.map(|(file, function)| finder.probe(file, function)).collect();
 
         // A layer whose jump cannot be followed most likely jumps to the next, which has exits.
-        let timed = FxHashSet::from_iter(all.iter().filter(|it| !it.exits.is_empty()).map(|it| &it.function.api.name));
+        let timed = FxHashSet::from_iter(
+            all.iter().filter(|it| !it.exits.is_empty()).map(|it| &it.function.api.name),
+        );
         for probe in all.iter_mut().filter(|it| timed.contains(&it.function.api.name)) {
             probe.role |= role::TIMED;
         }
@@ -132,9 +137,11 @@ impl<'a> Finder<'a, '_> {
     }
 
     fn entry(&mut self, file: FileKey, function: &Function) -> Entry {
-        let (outline, api) = (self.resolver.outline((file, function.address), &function.api), &function.api);
+        let (outline, api) =
+            (self.resolver.outline((file, function.address), &function.api), &function.api);
         let is_pure = outline.forwarded_words.is_some_and(|words| words >= api.plan.words.into());
-        let Some(target) = outline.jumps.first().filter(|_| is_pure && *api.domain != *USER_DOMAIN) else {
+        let Some(target) = outline.jumps.first().filter(|_| is_pure && *api.domain != *USER_DOMAIN)
+        else {
             return Entry::Own;
         };
         let pointer = if let Target::Pointer(pointer) = *target { Some(pointer) } else { None };
@@ -145,23 +152,31 @@ impl<'a> Finder<'a, '_> {
             return Entry::Nowhere;
         }
         let destination = self.resolver.destinations(file, target).first().copied();
-        if let Some((start, other)) = destination.and_then(|it| Some((it, self.resolver.function_at(it)?))) {
+        if let Some((start, other)) =
+            destination.and_then(|it| Some((it, self.resolver.function_at(it)?)))
+        {
             let is_stub = pointer.is_some() && !function.is_exported;
             return match other.is_implementation {
                 true if other.api.name == api.name => Entry::AtImplementation(start),
-                false if (is_stub || other.api.is_alias_of(api)) && (self.wants)(&other.api) => Entry::Nowhere,
+                false if (is_stub || other.api.is_alias_of(api)) && (self.wants)(&other.api) => {
+                    Entry::Nowhere
+                }
                 _ => Entry::Own,
             };
         }
         let behind = pointer.and_then(|pointer| self.table_entries(file).get(&pointer).copied());
-        behind.filter(|_| function.is_exported).map_or(Entry::Own, |it| Entry::BehindTable((file, it)))
+        behind
+            .filter(|_| function.is_exported)
+            .map_or(Entry::Own, |it| Entry::BehindTable((file, it)))
     }
 
     fn is_implemented_elsewhere(&mut self, file: FileKey, api: &Api) -> bool {
         let others = self.resolver.space.files.iter().filter(|&(&key, _)| key != file);
-        let mut all = others.flat_map(|(&key, it)| it.contents.functions.iter().map(move |it| (key, it)));
+        let mut all =
+            others.flat_map(|(&key, it)| it.contents.functions.iter().map(move |it| (key, it)));
         all.any(|(key, it)| {
-            it.api.name == api.name && self.resolver.outline((key, it.address), api).forwarded_words.is_none()
+            it.api.name == api.name
+                && self.resolver.outline((key, it.address), api).forwarded_words.is_none()
         })
     }
 
@@ -175,7 +190,9 @@ impl<'a> Finder<'a, '_> {
             let mut users = FxHashMap::<u64, Vec<(&Api, Pointer)>>::default();
             for (function, pointer) in resolver.table_users(file) {
                 match resolver.destinations(file, &Target::Pointer(pointer)).first() {
-                    Some(&(key, address)) if key == file => users.entry(address).or_default().push((&function.api, pointer)),
+                    Some(&(key, address)) if key == file => {
+                        users.entry(address).or_default().push((&function.api, pointer))
+                    }
                     other => has_tool |= other.is_some(),
                 }
             }
@@ -204,20 +221,29 @@ impl<'a> Finder<'a, '_> {
             probe.role |= if outline.has_lost_path { UNSEEN } else { 0 };
             for target in &outline.jumps {
                 // What does nothing but call one of those has no other way to a result.
-                let is_affordable = !is_called_everywhere(target) || outline.forwarded_words.is_some();
+                let is_affordable =
+                    !is_called_everywhere(target) || outline.forwarded_words.is_some();
                 let is_followed = functions.len() < MAX_FOLLOWED && is_affordable;
-                let found = if is_followed { self.resolver.destinations(file, target) } else { Vec::new() };
+                let found =
+                    if is_followed { self.resolver.destinations(file, target) } else { Vec::new() };
                 probe.role |= if found.is_empty() { UNSEEN } else { 0 };
                 if let (Target::Pointer(pointer), []) = (target, &found[..])
                     && self.resolver.pointee(file, *pointer) == Pointee::Unset
                     && outline.jumps.len() == 1
                 {
-                    let jumps = outline.pointer_jumps.iter().map(|&address| Spot { address, is_stepped: true });
+                    let jumps = outline
+                        .pointer_jumps
+                        .iter()
+                        .map(|&address| Spot { address, is_stepped: true });
                     probe.blind_jumps.extend(jumps.filter_map(|spot| self.place(file, spot)));
                 }
                 for destination in found {
                     let is_api = self.resolver.function_at(destination).is_some();
-                    probe.role |= if is_api || matches!(target, Target::Pointer(_)) { role::JUMPS_ON } else { 0 };
+                    probe.role |= if is_api || matches!(target, Target::Pointer(_)) {
+                        role::JUMPS_ON
+                    } else {
+                        0
+                    };
                     if !functions.contains(&destination) {
                         functions.push(destination);
                     }
@@ -231,7 +257,8 @@ impl<'a> Finder<'a, '_> {
 /// A probe in one of these would trap for all that the process does.
 fn is_called_everywhere(target: &Target) -> bool {
     const NAMES: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
-    const PREFIXES: [&str; 7] = ["_Znw", "_Zna", "_Zdl", "_Zda", "pthread_mutex_", "pthread_rwlock_", "pthread_spin_"];
+    const PREFIXES: [&str; 7] =
+        ["_Znw", "_Zna", "_Zdl", "_Zda", "pthread_mutex_", "pthread_rwlock_", "pthread_spin_"];
     let Target::Import(name) = target else { return false };
     NAMES.contains(&&**name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

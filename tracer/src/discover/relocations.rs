@@ -23,7 +23,9 @@ pub struct Relocation {
 impl Elf<'_> {
     /// By their place. Those without a symbol are far more, and seldom needed.
     pub fn relocations(&self, with_symbols: bool) -> FxHashMap<u64, Relocation> {
-        let table = |address, size| Some((self.dynamic_offset(address)?, self.dynamic(size)? / ENTRY_BYTES));
+        let table = |address, size| {
+            Some((self.dynamic_offset(address)?, self.dynamic(size)? / ENTRY_BYTES))
+        };
         let mut tables = Vec::new();
         if let Some((offset, count)) = table(elf::DT_RELA, elf::DT_RELASZ) {
             // Linkers put the plain ones first, and say how many they are.
@@ -33,10 +35,13 @@ impl Elf<'_> {
         }
         tables.extend(table(elf::DT_JMPREL, elf::DT_PLTRELSZ).filter(|_| with_symbols));
         let symbols = self.loader_table().filter(|_| with_symbols).unwrap_or_default();
-        let [symbols, names] = symbols.map(|(offset, size)| self.bytes(offset, size).unwrap_or_default());
+        let [symbols, names] =
+            symbols.map(|(offset, size)| self.bytes(offset, size).unwrap_or_default());
         let symbols: &[Sym64<LE>] = object::slice_from_all_bytes(&symbols).unwrap_or_default();
 
-        let entries = tables.into_iter().flat_map(|(offset, count)| self.array::<Rela64<LE>>(offset, count).unwrap_or_default());
+        let entries = tables.into_iter().flat_map(|(offset, count)| {
+            self.array::<Rela64<LE>>(offset, count).unwrap_or_default()
+        });
         let read = |entry: Rela64<LE>| {
             let addend = entry.r_addend.get(LE) as u64;
             let relocation = match entry.r_type(LE, false) {
@@ -50,7 +55,8 @@ impl Elf<'_> {
                     let is_slot = matches!(kind, elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT)
                         || matches!(kind, elf::R_AARCH64_JUMP_SLOT | elf::R_AARCH64_GLOB_DAT);
                     let name = names.get(symbol.st_name.get(LE) as usize..).unwrap_or_default();
-                    let name = name[..name.len().min(MAX_NAME_BYTES)].split(|&byte| byte == 0).next()?;
+                    let name =
+                        name[..name.len().min(MAX_NAME_BYTES)].split(|&byte| byte == 0).next()?;
                     Relocation {
                         address: is_here.then(|| symbol.st_value.get(LE).wrapping_add(addend)),
                         import: is_slot.then(|| crate::bytes::text(name)),

@@ -36,7 +36,11 @@ impl Code {
         Self {
             segments: elf.segments().into_iter().filter(|segment| segment.is_code).collect(),
             sizes: functions.iter().map(|function| (function.address, function.size)).collect(),
-            indices: functions.iter().zip(0..).map(|(function, index)| (function.address, index)).collect(),
+            indices: functions
+                .iter()
+                .zip(0..)
+                .map(|(function, index)| (function.address, index))
+                .collect(),
             ..Self::default()
         }
     }
@@ -54,7 +58,10 @@ impl MappedFile {
             let (name, sections) = (format!("{symbol}\0"), [".dynstr", ".rodata"]);
             let texts = sections.map(|section| elf.section(section, MAX_TEXT_SECTION_BYTES));
             texts.iter().all(Option::is_none)
-                || texts.iter().flatten().any(|text| memchr::memmem::find(text, name.as_bytes()).is_some())
+                || texts
+                    .iter()
+                    .flatten()
+                    .any(|text| memchr::memmem::find(text, name.as_bytes()).is_some())
         };
         *self.contents.code.mentions.lock().unwrap().entry(symbol.clone()).or_insert_with(search)
     }
@@ -119,7 +126,8 @@ impl<'a> Resolver<'a> {
 
     fn image(&mut self, key: FileKey) -> Option<&mut Image<'a>> {
         let file = &self.space.files[&key];
-        let open = || Some(Image::of_file(Elf::open(&file.handle).ok()??, &file.contents.code.sizes));
+        let open =
+            || Some(Image::of_file(Elf::open(&file.handle).ok()??, &file.contents.code.sizes));
         self.images.entry(key).or_insert_with(open).as_mut()
     }
 
@@ -135,7 +143,9 @@ impl<'a> Resolver<'a> {
             Outline { entry, has_lost_path: true, ..Outline::default() }
         };
         let outline = known.entry((address, needs)).or_insert_with(|| {
-            self.image(file).map_or_else(unreadable, |image| code::outline(image, address, needs)).into()
+            self.image(file)
+                .map_or_else(unreadable, |image| code::outline(image, address, needs))
+                .into()
         });
         outline.clone()
     }
@@ -147,9 +157,15 @@ impl<'a> Resolver<'a> {
             Target::Function(address) => vec![(file, address)],
             Target::Import(ref name) => self.definitions(file, name),
             Target::Pointer(pointer) => match self.pointee(file, pointer) {
-                Pointee::Function(live) if live.0 == file || self.function_at(live).is_some() => vec![live],
-                Pointee::Function(live) => [live].into_iter().chain(self.original(file, pointer)).collect(),
-                Pointee::Unset | Pointee::Unknown => self.original(file, pointer).into_iter().collect(),
+                Pointee::Function(live) if live.0 == file || self.function_at(live).is_some() => {
+                    vec![live]
+                }
+                Pointee::Function(live) => {
+                    [live].into_iter().chain(self.original(file, pointer)).collect()
+                }
+                Pointee::Unset | Pointee::Unknown => {
+                    self.original(file, pointer).into_iter().collect()
+                }
             },
         }
     }
@@ -169,7 +185,9 @@ impl<'a> Resolver<'a> {
     /// One pass over a file's symbols also answers for all else that `from` imports.
     fn look_up(&mut self, from: FileKey, file: &MappedFile, name: &Arc<str>) -> Vec<u64> {
         let names = self.image(from).map(Image::imports).unwrap_or_default();
-        let mut found = FxHashMap::from_iter(names.into_iter().chain([name.clone()]).map(|it| (it, Vec::new())));
+        let mut found = FxHashMap::from_iter(
+            names.into_iter().chain([name.clone()]).map(|it| (it, Vec::new())),
+        );
         if let Ok(Some(elf)) = Elf::open(&file.handle) {
             elf.exported_functions(|symbol| {
                 let name = std::str::from_utf8(symbol.name).unwrap_or_default();
@@ -192,14 +210,17 @@ impl<'a> Resolver<'a> {
         };
         match pointer.place(bias, &mut read).and_then(read) {
             None | Some(0) => Pointee::Unset,
-            Some(address) => self.function_starting_at(address).map_or(Pointee::Unknown, Pointee::Function),
+            Some(address) => {
+                self.function_starting_at(address).map_or(Pointee::Unknown, Pointee::Function)
+            }
         }
     }
 
     /// What the loader added to the file's addresses.
     fn bias(&self, file: FileKey) -> Option<u64> {
         let segment = self.code(file).segments.first()?;
-        let mapped = self.space.code_of(file).find_map(|mapping| mapping.address_of(segment.offset))?;
+        let mapped =
+            self.space.code_of(file).find_map(|mapping| mapping.address_of(segment.offset))?;
         Some(mapped.wrapping_sub(segment.address))
     }
 
@@ -217,7 +238,10 @@ impl<'a> Resolver<'a> {
     pub fn table_users(&mut self, file: FileKey) -> Vec<(&'a Function, Pointer)> {
         let functions = self.space.files[&file].contents.functions.iter();
         let short = functions.filter(|it| it.is_exported && it.size <= MAX_FORWARDER_BYTES);
-        let with_pointer = |function: &'a Function| match self.outline((file, function.address), &function.api).jumps[..] {
+        let with_pointer = |function: &'a Function| match self
+            .outline((file, function.address), &function.api)
+            .jumps[..]
+        {
             [Target::Pointer(pointer)] => Some((function, pointer)),
             _ => None,
         };
@@ -227,7 +251,11 @@ impl<'a> Resolver<'a> {
     /// The function that the file's own code puts there.
     fn original(&mut self, file: FileKey, pointer: Pointer) -> Option<Location> {
         let targets = self.code(file).initial_targets.get_or_init(|| {
-            let (forwarders, pointers): (Vec<_>, FxHashSet<_>) = self.table_users(file).into_iter().map(|(it, pointer)| (it.address, pointer)).unzip();
+            let (forwarders, pointers): (Vec<_>, FxHashSet<_>) = self
+                .table_users(file)
+                .into_iter()
+                .map(|(it, pointer)| (it.address, pointer))
+                .unzip();
             let Some(image) = self.image(file).filter(|_| !pointers.is_empty()) else {
                 return BTreeMap::new();
             };

@@ -146,7 +146,9 @@ impl Follower {
         );
         for pid in found {
             if !attacher.follows(pid)
-                && attacher.add(pid, Origin { is_named: false, is_late: true, is_held: false }).is_ok()
+                && attacher
+                    .add(pid, Origin { is_named: false, is_late: true, is_held: false })
+                    .is_ok()
             {
                 attacher.refresh(pid, blind_since);
                 self.drop_if_idle(attacher, pid);

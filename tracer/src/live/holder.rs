@@ -19,7 +19,8 @@ use crate::sys::clock::now_ns;
 use crate::sys::process::{share_memory, wait};
 
 fn ptrace(request: u32, tid: u32, data: usize) -> io::Result<i64> {
-    let is_for_mask = [libc::PTRACE_GETSIGMASK as u32, libc::PTRACE_SETSIGMASK as u32].contains(&request);
+    let is_for_mask =
+        [libc::PTRACE_GETSIGMASK as u32, libc::PTRACE_SETSIGMASK as u32].contains(&request);
     let size = if is_for_mask { size_of::<u64>() } else { 0 };
     // SAFETY: none of the requests used here takes an address, and `data` is a number or points to
     // a struct of the kind that the request reads or fills.
@@ -81,7 +82,9 @@ impl Holder {
         let pid = self.threads.get(&tid).copied().unwrap_or_else(|| self.meet(tid));
         let (signal, mut passed_on, mut request) = (libc::WSTOPSIG(status), 0, libc::PTRACE_CONT);
         let mask = self.masks.remove(&tid);
-        mask.inspect(|mask| _ = ptrace(libc::PTRACE_SETSIGMASK as _, tid, &raw const *mask as usize));
+        mask.inspect(|mask| {
+            _ = ptrace(libc::PTRACE_SETSIGMASK as _, tid, &raw const *mask as usize)
+        });
         match status >> 16 {
             0 if mask.is_some() && signal == libc::SIGCONT && is_from_kernel(tid) => {
                 request = self.after_hold(pid);
@@ -111,7 +114,9 @@ impl Holder {
             libc::PTRACE_EVENT_EXIT => {
                 let mut attacher = self.attacher.lock().unwrap();
                 if tid == pid && has_failed(tid) && uses_ptrace(&attacher, pid) {
-                    log::warn!("pid {pid} failed, and its program uses ptrace, as `run` does; try --no-hold");
+                    log::warn!(
+                        "pid {pid} failed, and its program uses ptrace, as `run` does; try --no-hold"
+                    );
                 }
                 if attacher.thread_is_ending(pid, tid) {
                     attacher.refresh(pid, None);
@@ -142,14 +147,17 @@ impl Holder {
         // At its exit, LeakSanitizer needs ptrace for itself. With more than the program and the
         // loader mapped, the libraries that it starts with are probed, and it can be let go.
         let files = attacher.space(pid).map(|space| space.files.values()).unwrap_or_default();
-        let needs_ptrace = files.len() > 2 && files.clone().any(|it| it.contents.has_leak_sanitizer);
+        let needs_ptrace =
+            files.len() > 2 && files.clone().any(|it| it.contents.has_leak_sanitizer);
         if !needs_ptrace || Task(pid).threads().count() > 1 {
             return libc::PTRACE_CONT;
         }
         attacher.stop_holding(pid);
         self.threads.remove(&pid);
         let scope = Scope { pids: vec![pid], ..Scope::default() };
-        if let (Ok(follower), Ok(stop)) = (Follower::start(&mut attacher, scope, self.with_children, false), io::pipe()) {
+        if let (Ok(follower), Ok(stop)) =
+            (Follower::start(&mut attacher, scope, self.with_children, false), io::pipe())
+        {
             let attacher = self.attacher.clone();
             // It ends by itself, once the attacher has closed.
             std::thread::spawn(move || {

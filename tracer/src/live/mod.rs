@@ -25,10 +25,10 @@ use follower::Follower;
 use keeper::Keeper;
 use reader::Reader;
 
-use crate::attach::{Attacher, Governor, Kernel, Message, Policy, mailbox};
 use crate::attach::cost::{self, Meter};
-use crate::discover::code::ExitStyle;
+use crate::attach::{Attacher, Governor, Kernel, Message, Policy, mailbox};
 use crate::catalog::{Arch, Kind};
+use crate::discover::code::ExitStyle;
 use crate::discover::{AddressSpace, Files, Scope, Task, descendants};
 use crate::event::{Consumer, Fact, Meta, ProbeCost};
 use crate::sys::{clock, process};
@@ -81,7 +81,8 @@ impl Session {
             .or(with_native_stacks.then_some(RING_BYTES_FOR_BURSTS))
             .unwrap_or_else(|| default_ring_bytes(scope, &mut files));
         let with_log = log::log_enabled!(log::Level::Debug);
-        let kernel = Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks, options.holds)?);
+        let kernel =
+            Arc::new(Kernel::load(ring_bytes, with_log, &options.policy.stacks, options.holds)?);
         let (outbox, inbox) = mailbox();
         let mut attacher = Attacher::new(kernel.clone(), files, options.policy, outbox.clone())?;
         let context = &mut attacher.context;

@@ -82,8 +82,10 @@ impl Collector {
 fn sum_up(kernel: &Kernel, slot: u32, known: &Slot) -> Totals {
     // A call is counted before its kind is, so in this order no kind has more than all.
     let counts = [Kernel::counted_calls, Kernel::unsure_calls, Kernel::calls, Kernel::lost_events];
-    let [counted_calls, unsure_calls, calls, lost_events] = counts.map(|it| it(kernel, slot).load(Relaxed));
-    let mut totals = Totals { slot, calls, lost_events, unsure_calls, counted_calls, ..Totals::default() };
+    let [counted_calls, unsure_calls, calls, lost_events] =
+        counts.map(|it| it(kernel, slot).load(Relaxed));
+    let mut totals =
+        Totals { slot, calls, lost_events, unsure_calls, counted_calls, ..Totals::default() };
     let (mut counts, mut inverted_min_ns) = (BTreeMap::new(), 0);
     for (&(octave, _), (raw, buckets)) in &known.octaves {
         inverted_min_ns = inverted_min_ns.max(raw.inverted_min_ns);

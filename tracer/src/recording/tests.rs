@@ -42,7 +42,7 @@ fn random_call(random: &mut Rng) -> [Hit; 2] {
             is_exit,
             slot,
             tid,
-            flags: random.u8(..4),
+            flags: random.u8(..8) | random.u8(..2) << 6,
             stacks: random.u32(..3),
             ..Hit::default()
         };
@@ -137,4 +137,44 @@ fn wild_calls_and_mangled_chunks_never_panic() {
         }
         exercise(&content);
     }
+}
+
+/// An entry of `name` with a secret in it, as the probes send one.
+fn entry_with_secret(name: &str) -> (Arc<crate::catalog::Api>, Hit) {
+    let api = CATALOG.get(name).unwrap().clone();
+    let mut entry = Hit { word_count: api.plan.words, ..Hit::default() };
+    entry.blobs[0] = (api.plan.reads[0].kind != 0).then(|| b"SECRET-1"[..].into());
+    // A struct by value is on the stack, and the copying may leave a piece in any unused register.
+    if entry.blobs[0].is_none() {
+        entry.words[3..].fill(u64::from_le_bytes(*b"SECRET-1"));
+    }
+    (api, entry)
+}
+
+#[test]
+fn a_secret_is_not_stored_and_reads_as_the_digest_that_an_old_recording_gives() {
+    use crate::correlate::{Call, Open, replace_secrets};
+    for name in ["aclrtIpcMemClose", "HcclCommInitRootInfo", "ncclCommInitRank"] {
+        let (api, as_released) = entry_with_secret(name);
+        let mut stored = as_released.clone();
+        replace_secrets(&api, &mut stored);
+        assert!(!stored.words.contains(&u64::from_le_bytes(*b"SECRET-1")), "{name}");
+        assert!(stored.blobs.iter().flatten().all(|blob| **blob != *b"SECRET-1"), "{name}");
+        let arguments = [as_released, stored].map(|entry| {
+            let call = Call { open: &Open::alone(&api, entry), exit: None }.to_record();
+            serde_json::to_string(&call).unwrap()
+        });
+        assert!(arguments[0] == arguments[1] && !arguments[0].contains("SECRET"), "{arguments:?}");
+    }
+}
+
+#[test]
+fn an_old_recordings_command_is_masked_as_it_is_read() {
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file).unwrap();
+    let info = ProcessInfo { command: "job --token SECRET -v".into(), ..ProcessInfo::default() };
+    [Fact::Process(info.into()), Fact::End].iter().for_each(|fact| writer.fact(fact).unwrap());
+    let mut analysis = crate::analysis::Analysis::new(crate::analysis::NoRecords);
+    read_from(&file[..], &mut analysis).unwrap();
+    assert_eq!(analysis.summary().processes[0].row.command, "job --token *** -v");
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Subject, released};
 use super::programs::{DEFAULTS, EMPTY_PROBES, THROUGH_TRACEFS, Target, Tool};
 use super::samples::{in_turns, print_row};
+use super::{Subject, released};
 
 /// Enough for the tracer to drain the ring during a round, so that its work is in the figure.
 const CALLS: u64 = 50_000;
@@ -19,7 +19,13 @@ pub fn measure(tracer: &Path) -> Result<()> {
 }
 
 fn cost(tracer: &Path) -> Result<()> {
-    let subjects = [Subject::push(), Subject::endbr64(), Subject::unprotected(), Subject::libcuda(), Subject::cudart()];
+    let subjects = [
+        Subject::push(),
+        Subject::endbr64(),
+        Subject::unprotected(),
+        Subject::libcuda(),
+        Subject::cudart(),
+    ];
     for subject in subjects {
         let start = || Target::start(&subject);
         let mut targets = [start()?, start()?, start()?, start()?, start()?];
@@ -35,7 +41,8 @@ fn cost(tracer: &Path) -> Result<()> {
         let recorded = recorder.stop()?;
         recorded.check_count(&targets[2])?;
 
-        let [floor, ours, theirs, before] = traced.map(|times| times.by_round(&untraced, |a, b| a - b));
+        let [floor, ours, theirs, before] =
+            traced.map(|times| times.by_round(&untraced, |a, b| a - b));
         println!("\nOne call of {}, {}", subject.symbol, subject.title);
         print_row("untraced, us", format_args!("{untraced:.3}"));
         print_row("added by empty probes (the floor), us", &floor);
@@ -45,7 +52,10 @@ fn cost(tracer: &Path) -> Result<()> {
         print_row("attach / floor", ours.by_round(&floor, |a, b| a / b));
         print_row(&format!("attach / {}", released::COMMIT), ours.by_round(&before, |a, b| a / b));
         print_row("bpftrace / attach", theirs.by_round(&ours, |a, b| a / b));
-        print_row("added by the summary's estimate, us", format_args!("{:8.2}", recorded.added_us(&targets[2])?));
+        print_row(
+            "added by the summary's estimate, us",
+            format_args!("{:8.2}", recorded.added_us(&targets[2])?),
+        );
         let summary = recorded.summary()?;
         let microseconds = |value: &Value| value.as_f64().unwrap_or(f64::NAN) / 1e3;
         let reported = microseconds(&summary["apis"][0]["p50_ns"]);

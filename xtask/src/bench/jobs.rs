@@ -55,7 +55,10 @@ fn torch(tracer: &Path, queue: &str, title: &str) -> Result<()> {
     print_row("untraced, us", format_args!("{untraced:.0}"));
     print_row("calls traced", format_args!("{:8.0}", calls / targets[1].calls_made as f64));
     print_row("added by attach -o FILE, us", format_args!("{ours:.0}"));
-    print_row("added by the summary's estimate, us", format_args!("{:8.0}", recorded.added_us(&targets[1])?));
+    print_row(
+        "added by the summary's estimate, us",
+        format_args!("{:8.0}", recorded.added_us(&targets[1])?),
+    );
     print_row(&format!("added by {}, us", released::COMMIT), format_args!("{before:.0}"));
     print_row("added by torch.profiler, us", format_args!("{profiler:.0}"));
     print_row(&format!("attach / {}", released::COMMIT), ours.by_round(&before, |a, b| a / b));
@@ -87,7 +90,8 @@ fn hip(tracer: &Path) -> Result<()> {
     for (index, tool) in tools {
         tool.stop()?.check_launches(&targets[index])?;
     }
-    let [decoded, call_alone, before, idle, timed] = others.map(|times| times.by_round(&untraced, |a, b| a - b));
+    let [decoded, call_alone, before, idle, timed] =
+        others.map(|times| times.by_round(&untraced, |a, b| a - b));
 
     println!("\nOne kernel launch on HIP, as its thread sees it");
     print_row("untraced, us", &untraced);

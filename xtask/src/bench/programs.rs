@@ -100,7 +100,12 @@ impl Tool {
         Self::attach_with(tracer, target, environment, &[])
     }
 
-    pub fn attach_with(tracer: &Path, target: &Target, environment: Environment, options: &[&str]) -> Result<Self> {
+    pub fn attach_with(
+        tracer: &Path,
+        target: &Target,
+        environment: Environment,
+        options: &[&str],
+    ) -> Result<Self> {
         let mut attach = command(tracer);
         attach.args(["attach", "--json", "-p", &target.process.id().to_string()]).args(options);
         attach.arg("-o").arg(target.recording()).envs(environment.iter().copied());

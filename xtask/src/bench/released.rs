@@ -26,7 +26,12 @@ pub fn build() -> Result<()> {
     let (folder, archive) = (folder(), folder().join("source.tar"));
     fs::create_dir_all(&folder)?;
     let exported = command("git").args(["archive", COMMIT, "--output"]).arg(&archive).run();
-    exported.context("the release is built from git's history; use a full clone, or set NPU_TRACE_RELEASED_BIN")?;
+    exported.context(
+        "the release is built from git's history; use a full clone, or set NPU_TRACE_RELEASED_BIN",
+    )?;
     command("tar").arg("--extract").arg("--file").arg(archive).current_dir(&folder).run()?;
-    cargo("build").args(["--release", "--locked", "--target-dir", "target"]).current_dir(folder).run()
+    cargo("build")
+        .args(["--release", "--locked", "--target-dir", "target"])
+        .current_dir(folder)
+        .run()
 }

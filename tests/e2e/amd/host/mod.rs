@@ -8,6 +8,7 @@ mod hip;
 mod hsa;
 mod measuring;
 mod registers;
+mod returns;
 mod rig;
 mod rows;
 mod thread_trace;

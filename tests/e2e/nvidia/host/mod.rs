@@ -3,6 +3,7 @@
 mod check_gpu;
 mod clients;
 mod libraries;
+mod returns;
 mod rows;
 
 use std::path::PathBuf;

@@ -44,8 +44,6 @@ fn every_row_resolves_in_a_real_library_and_has_all_its_variants() {
     let found = listed(&["-p", &target.pid().to_string()], "cuda,cudart,cupti");
     let (all, resolved) = (names(&all), names(&found));
     assert!(all.len() > 300 && all == resolved, "{:?}", all.difference(&resolved));
-    let blind: Vec<_> = found.iter().filter(|api| api["returns"] == "none").collect();
-    assert!(blind.iter().all(|api| api["unwinds"] == true), "{blind:?}");
 
     let symbols = text(Command::new("nm").args(["-D", "--defined-only"]).args(&libraries));
     let symbols = words(&symbols);

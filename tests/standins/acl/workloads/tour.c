@@ -98,6 +98,13 @@ static void memory(void) {
     CALL(aclrtGetMemInfo(1, &free_bytes, &total), "'attribute':1,'free':%zu,'total':%zu", free_bytes, total);
 }
 
+// A key is kept only as this digest.
+static uint64_t fnv1a(const char *text) {
+    uint64_t hash = 0xcbf29ce484222325;
+    while (*text) hash = (hash ^ (unsigned char)*text++) * 0x100000001b3;
+    return hash;
+}
+
 static void virtual_memory(void) {
     aclrtPhysicalMemProp properties = {.attribute = 4, .location = {1, ACL_MEM_LOCATION_TYPE_DEVICE}};
     void *range, *handle, *other;
@@ -117,8 +124,8 @@ static void virtual_memory(void) {
     CALL(aclrtUnmapMem(range), "'address':'%p'", range);
     CALL(aclrtFreePhysical(handle), "'handle':'%p'", handle);
     CALL(aclrtIpcMemGetExportKey(block, 4096, key, sizeof key, 0), "'bytes':4096,'key_length':65");
-    CALL(aclrtIpcMemImportByKey(&other, key, 0), "'address':'%p','key':'%s'", other, key);
-    CALL(aclrtIpcMemClose(key), "'key':'%s'", key);
+    CALL(aclrtIpcMemImportByKey(&other, key, 0), "'address':'%p','key':'%#lx'", other, fnv1a(key));
+    CALL(aclrtIpcMemClose(key), "'key':'%#lx'", fnv1a(key));
 }
 
 // From the seventh on x86-64, and from the ninth on arm64, arguments are on the stack.

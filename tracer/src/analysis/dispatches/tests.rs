@@ -28,7 +28,7 @@ struct Trace(Analysis<Records>);
 impl Trace {
     fn new() -> Self {
         let mut analysis = Analysis::new(Records(Vec::new()));
-        let info = ProcessInfo { reads_dispatches: true, ..Default::default() };
+        let info = ProcessInfo { reads_dispatches: true, has_helper: true, ..Default::default() };
         analysis.fact(&Fact::Process(info.into())).unwrap();
         let names = ["hsa_signal_store_relaxed", "npu_trace_hsa_dispatch", "npu_trace_hsa_done"];
         for (slot, name) in (0..).zip(names) {

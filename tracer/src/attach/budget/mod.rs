@@ -185,12 +185,7 @@ impl Planner {
         }
         governed.switch.take_if(|switch| switch.is_finished());
         if governed.switch.is_none() && !traced.sampled.is_empty() {
-            let switch = Switch::new(
-                &self.attacher,
-                &governed.account,
-                traced,
-                context,
-            );
+            let switch = Switch::new(&self.attacher, &governed.account, traced, context);
             governed.switch = std::thread::Builder::new().spawn(move || _ = switch.run()).ok();
         }
     }

@@ -139,7 +139,10 @@ impl Switch {
     }
 
     fn idle_usage(&self) -> Usage {
-        lock(&self.account).idle_slot.map(|slot| Usage::read(&self.kernel, slot)).unwrap_or_default()
+        lock(&self.account)
+            .idle_slot
+            .map(|slot| Usage::read(&self.kernel, slot))
+            .unwrap_or_default()
     }
 
     /// Puts the breakpoints in. Also gives the gate's version, if they all are, and their number.
@@ -252,7 +255,8 @@ impl Switch {
         let Attacher { context, processes, .. } = &mut *lock(&self.attacher);
         let traced = processes.get_mut(&self.pid).filter(|it| it.info.id == self.process)?;
         let is_hot = |slot: &u32| !cool.iter().any(|(_, cool)| cool == slot);
-        let staying = traced.with_all_that_share_sites(traced.sampled.iter().copied().filter(is_hot).collect());
+        let staying = traced
+            .with_all_that_share_sites(traced.sampled.iter().copied().filter(is_hot).collect());
         cool.retain(|(_, slot)| !staying.contains(slot));
         if cool.is_empty() {
             return Some(());

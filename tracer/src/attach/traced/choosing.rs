@@ -43,9 +43,13 @@ impl Drafts {
 impl Traced {
     pub(super) fn choose_sites(&mut self, context: &mut Context) -> BTreeMap<FileKey, Wanted> {
         let space = self.space.clone();
-        let (probes, mut drafts) = (context.policy.probes(&space, &|api| context.policy.selection.wants(api)), Drafts::default());
+        let (probes, mut drafts) = (
+            context.policy.probes(&space, &|api| context.policy.selection.wants(api)),
+            Drafts::default(),
+        );
         let mut add = |probe: &&Probe| self.add(context, probe, &mut drafts).is_none();
-        let mut without_room = probes.all.iter().filter(|it| it.entry.is_some()).filter(&mut add).count();
+        let mut without_room =
+            probes.all.iter().filter(|it| it.entry.is_some()).filter(&mut add).count();
         self.readings = probes.readings;
         for (&key, file) in space.files.iter().filter(|_| self.origin.is_held) {
             if let Some(offset) = file.contents.loader_notice {
@@ -83,7 +87,8 @@ impl Traced {
             drafts.at(Place { is_stepped: false, ..jump }, slot, api).site.role |= role::HOLD;
             role |= role::TIMED;
         }
-        let own_code = probe.is_behind_table.then(|| self.code_around(entry)).flatten().unwrap_or_default();
+        let own_code =
+            probe.is_behind_table.then(|| self.code_around(entry)).flatten().unwrap_or_default();
         let draft = drafts.at(entry, slot, api);
         draft.site = Site { slot, plan, exit: 0, role: role | draft.site.role, layer, own_code };
         draft.api = Some(api.clone());
@@ -93,7 +98,12 @@ impl Traced {
         Some(())
     }
 
-    fn slot_and_layer(&mut self, context: &mut Context, api: &Arc<Api>, entry: Place) -> Option<(u32, u16)> {
+    fn slot_and_layer(
+        &mut self,
+        context: &mut Context,
+        api: &Arc<Api>,
+        entry: Place,
+    ) -> Option<(u32, u16)> {
         if !self.slots.contains_key(&api.name) {
             let slot = context.tables.slot()?;
             context.outbox.send(Message::Slot { slot, process: self.info.id, api: api.clone() });
@@ -113,7 +123,8 @@ impl Traced {
     /// As [`Site::own_code`] has it.
     fn code_around(&self, place: Place) -> Option<[u16; 2]> {
         let mut mappings = self.space.code_of(place.file);
-        let (mapping, address) = mappings.find_map(|it| Some((it, it.address_of(place.offset)?)))?;
+        let (mapping, address) =
+            mappings.find_map(|it| Some((it, it.address_of(place.offset)?)))?;
         let [start, site, end] = [mapping.start, address, mapping.end].map(|it| it / REACH_BYTES);
         Some([site - start, end - site].map(|reach| reach.try_into().unwrap_or(u16::MAX)))
     }

@@ -55,7 +55,10 @@ impl Traced {
             for mapping in space.code_of(file_key) {
                 for (&offset, (site, _)) in &wanted {
                     let Some(address) = mapping.address_of(offset) else { continue };
-                    let was_entry = self.sites.get(&address).is_some_and(|old| is_entry(old) && old.slot == site.slot);
+                    let was_entry = self
+                        .sites
+                        .get(&address)
+                        .is_some_and(|old| is_entry(old) && old.slot == site.slot);
                     new_entries += usize::from(is_entry(site) && !was_entry);
                     sites.insert(address, *site);
                 }
@@ -88,7 +91,9 @@ impl Traced {
             };
             gated.sites.extend(sampled.iter().filter_map(place));
         }
-        gated.files.extend((!sampled.is_empty()).then(|| (probed.handle.clone(), sampled.into_keys().collect())));
+        gated.files.extend(
+            (!sampled.is_empty()).then(|| (probed.handle.clone(), sampled.into_keys().collect())),
+        );
     }
 
     pub(super) fn set_all_sites(

@@ -80,7 +80,9 @@ impl OutputFile {
         let Some((folder, name)) = &self.place else { return Ok(self) };
         let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
         // Between our opening and locking it, the other may have moved it aside.
-        if is_locked_by_another(&self.file) || inode(self.file.metadata()) != inode(path_in(folder, name).metadata()) {
+        if is_locked_by_another(&self.file)
+            || inode(self.file.metadata()) != inode(path_in(folder, name).metadata())
+        {
             self.is_new = false;
             bail!(
                 "another npu-trace is writing {}; give each its own file, as -o job-%h-%p.npt does",
@@ -105,7 +107,8 @@ impl OutputFile {
         } else {
             // A file that is mounted into a container can be written, but not moved.
             let _ = fs::remove_file(path_in(folder, &earlier));
-            let mut copy = open_at(folder, &earlier, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
+            let mut copy =
+                open_at(folder, &earlier, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
             super::hand_to_user(&copy);
             io::copy(&mut File::open(current)?, &mut copy)?;
         }

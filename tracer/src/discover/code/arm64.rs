@@ -21,7 +21,8 @@ struct Instruction {
 
 impl Instruction {
     fn at(image: &mut Image, address: u64) -> Option<Self> {
-        let word = little_endian(image.code(address)?, 0, 4).filter(|_| address.is_multiple_of(4))?;
+        let word =
+            little_endian(image.code(address)?, 0, 4).filter(|_| address.is_multiple_of(4))?;
         Some(Self { word: word as u32, address })
     }
 
@@ -91,7 +92,9 @@ impl Instruction {
         match () {
             () if is_call => register <= 18,
             () if is_store => false,
-            () if is_branch_or_system => self.is(0xfff0_0000, 0xd530_0000) && self.target() == register,
+            () if is_branch_or_system => {
+                self.is(0xfff0_0000, 0xd530_0000) && self.target() == register
+            }
             () => self.target() == register || (is_pair && self.bits(10, 5) == register),
         }
     }
@@ -110,7 +113,9 @@ impl Instruction {
             () if self.is(0xfeff_f000, 0xd61f_0000) => Flow::IndirectJump,
             () if self.is(0xfeff_f000, 0xd63f_0000) => Flow::Call(Callee::Unknown),
             // `brk`, `hlt` and `udf`.
-            () if self.is(0xffe0_001f, 0xd420_0000) || self.is(0xffe0_001f, 0xd440_0000) => Flow::Trap,
+            () if self.is(0xffe0_001f, 0xd420_0000) || self.is(0xffe0_001f, 0xd440_0000) => {
+                Flow::Trap
+            }
             () if self.is(0xffff_0000, 0) => Flow::Trap,
             // No program has the other branches to a register, or the reserved encodings.
             () if self.is(0xfe00_0000, 0xd600_0000) || self.is(0x9e00_0000, 0) => return None,
@@ -197,7 +202,9 @@ impl Tracker<'_, '_> {
     fn constant(&mut self, at: Instruction, register: u32) -> Option<u64> {
         let setter = self.setter(at, register)?;
         match setter.addend() {
-            Some(addend) => self.setter(setter, setter.base())?.relative_address()?.checked_add(addend),
+            Some(addend) => {
+                self.setter(setter, setter.base())?.relative_address()?.checked_add(addend)
+            }
             None => setter.relative_address(),
         }
     }
@@ -220,7 +227,9 @@ impl Tracker<'_, '_> {
         let address = self.loaded_from(table)?;
         // A variable that the file exports is reached through the global offset table.
         match self.image.symbol_relocation(address).and_then(|it| it.address) {
-            Some(variable) => Some(Pointer { address: variable.checked_add(field as u64)?, field: None }),
+            Some(variable) => {
+                Some(Pointer { address: variable.checked_add(field as u64)?, field: None })
+            }
             None => Some(Pointer { address, field: Some(field) }),
         }
     }
@@ -270,8 +279,8 @@ pub fn forwarded_words(image: &mut Image, graph: &Graph) -> Option<usize> {
     let mut intact = MAX_WORDS;
     for address in (graph.start..).step_by(4).take(16) {
         let it = Instruction::at(image, address)?;
-        let sets_register =
-            it.relative_address().or(it.addend()).or(it.load_offset()).is_some() && it.target() < 18;
+        let sets_register = it.relative_address().or(it.addend()).or(it.load_offset()).is_some()
+            && it.target() < 18;
         match graph.flow(address)? {
             Flow::Jump(_) | Flow::IndirectJump => return Some(intact),
             Flow::Branch(_) => {}

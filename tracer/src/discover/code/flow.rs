@@ -98,7 +98,9 @@ impl Graph {
             let (flow, length) = decode(image, address)?;
             self.instructions.insert(address, (flow, length));
             match flow {
-                Flow::Jump(target) | Flow::Branch(target) => self.jump(image, address, target, pending),
+                Flow::Jump(target) | Flow::Branch(target) => {
+                    self.jump(image, address, target, pending)
+                }
                 Flow::Call(_) => {
                     let pad = image.region(address).and_then(|it| it.landing_pad(address));
                     pad.into_iter().for_each(|pad| self.add_edge(address, pad, pending));
@@ -111,7 +113,9 @@ impl Graph {
             let next = address.checked_add(length.into())?;
             let goes_on = match flow {
                 Flow::Next | Flow::Nop | Flow::Branch(_) => true,
-                Flow::Call(Callee::Direct(target)) if (next..end.unwrap_or(0)).contains(&target) => {
+                Flow::Call(Callee::Direct(target))
+                    if (next..end.unwrap_or(0)).contains(&target) =>
+                {
                     // Such a call only fetches the address after it, which is often that of data.
                     self.is_cut_short = true;
                     false
@@ -225,7 +229,8 @@ fn neighbours(edges: &[(u64, u64)], address: u64) -> impl Iterator<Item = u64> {
 
 /// All that one or more edges lead to, nearest first.
 fn search(edges: &[(u64, u64)], start: u64) -> impl Iterator<Item = u64> {
-    let (mut queue, mut seen) = (VecDeque::from_iter(neighbours(edges, start)), FxHashSet::default());
+    let (mut queue, mut seen) =
+        (VecDeque::from_iter(neighbours(edges, start)), FxHashSet::default());
     std::iter::from_fn(move || {
         let next = std::iter::from_fn(|| queue.pop_front()).find(|&it| seen.insert(it))?;
         queue.extend(neighbours(edges, next));

@@ -47,7 +47,12 @@ impl<'a> Image<'a> {
     pub fn of_code(code: &[u8], arch: Arch) -> Self {
         let size = code.len().min(PIECE_BYTES as usize) as u64;
         let mut image = Self::empty(arch);
-        image.segments.push(Segment { size, memory_size: size, is_code: true, ..Segment::default() });
+        image.segments.push(Segment {
+            size,
+            memory_size: size,
+            is_code: true,
+            ..Segment::default()
+        });
         image.pieces.insert(0, code[..size as usize].into());
         image
     }
@@ -102,7 +107,8 @@ impl<'a> Image<'a> {
 
     /// The code within this range, and the address at which that starts.
     pub(super) fn code_between(&mut self, start: u64, end: u64) -> Option<(u64, Vec<u8>)> {
-        let overlaps = |it: &&Segment| it.address < end && start < it.address.saturating_add(it.size);
+        let overlaps =
+            |it: &&Segment| it.address < end && start < it.address.saturating_add(it.size);
         let segment = *self.segments.iter().filter(|it| it.is_code).find(overlaps)?;
         let (start, end) =
             (start.max(segment.address), end.min(segment.address.saturating_add(segment.size)));
@@ -121,9 +127,9 @@ impl<'a> Image<'a> {
     /// The same once the file is loaded, and before any of its code has run.
     pub(super) fn loaded_integer(&mut self, address: u64, bytes: usize) -> Option<u64> {
         let elf = self.elf.as_ref();
-        let plain = self.plain_relocations.get_or_insert_with(|| {
-            elf.map(|elf| elf.relocations(false)).unwrap_or_default()
-        });
+        let plain = self
+            .plain_relocations
+            .get_or_insert_with(|| elf.map(|elf| elf.relocations(false)).unwrap_or_default());
         match plain.get(&address).cloned().or_else(|| self.symbol_relocation(address)) {
             Some(relocation) => relocation.address.filter(|_| bytes == 8),
             None if self.segments.iter().any(|segment| segment.is_zeroed_at(address)) => Some(0),

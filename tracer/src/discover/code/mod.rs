@@ -127,7 +127,8 @@ pub fn exercise(bytes: &[u8]) {
     let check = |image: &mut Image, start| {
         let graph = Graph::walk(image, start);
         for style in [ExitStyle::Cheapest, ExitStyle::ApartFromEntry, ExitStyle::OnReturns] {
-            let found = outline(image, start, Needs { style, outputs: style != ExitStyle::Cheapest });
+            let found =
+                outline(image, start, Needs { style, outputs: style != ExitStyle::Cheapest });
             assert!(found.entry.address == start || graph.flow(found.entry.address).is_some());
             for site in found.exits.iter().filter(|site| site.exit.caller == 0) {
                 let flow = graph.flow(site.spot.address).expect("every site is reached");

@@ -48,10 +48,13 @@ impl Regions {
         let bases = BaseAddresses::default().set_eh_frame_hdr(*index_at).set_eh_frame(*frames_at);
         let index = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
         let frames = EhFrame::new(frames, LittleEndian);
-        let entry =
-            index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        let entry = index
+            .table()?
+            .fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
+            .ok()?;
         let range = entry.initial_address()..entry.end_address();
-        let pads = entry.lsda().and_then(|table| landing_pads(elf, table.direct().ok()?, range.start));
+        let pads =
+            entry.lsda().and_then(|table| landing_pads(elf, table.direct().ok()?, range.start));
         let region = Rc::new(Region { range, landing_pads: pads.unwrap_or_default() });
         self.known.insert(region.range.start, region.clone());
         Some((region.clone(), region.landing_pads.len() as u64))

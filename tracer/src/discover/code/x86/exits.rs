@@ -28,7 +28,8 @@ pub fn exits(image: &mut Image, graph: &Graph, entry: Spot, needs: Needs) -> Vec
     sites.sort_by_key(|site| (site.spot, Exit { when: 0, ..site.exit }));
     // Both edges of a branch often have one recipe.
     sites.dedup_by(|next, kept| {
-        let is_same = next.spot == kept.spot && Exit { when: kept.exit.when, ..next.exit } == kept.exit;
+        let is_same =
+            next.spot == kept.spot && Exit { when: kept.exit.when, ..next.exit } == kept.exit;
         kept.exit.when |= if is_same { next.exit.when } else { 0 };
         is_same
     });
@@ -58,8 +59,10 @@ impl Finder<'_, '_> {
             let Some(ret) = decode(self.image, address) else { continue };
             let Some(on_return) = self.site(&ret, &[]) else { continue };
             // What an unknown jump leads to could go past an earlier site.
-            let may_go_back = self.needs.style != ExitStyle::OnReturns && self.graph.unknown_jumps.is_empty();
-            let found = if may_go_back { self.cover(on_return, &mut Vec::new()) } else { vec![on_return] };
+            let may_go_back =
+                self.needs.style != ExitStyle::OnReturns && self.graph.unknown_jumps.is_empty();
+            let found =
+                if may_go_back { self.cover(on_return, &mut Vec::new()) } else { vec![on_return] };
             let branches = found.iter().filter(|site| site.exit.when != Exit::ALWAYS).count();
             sites.extend(if branches > MAX_BRANCHES { vec![on_return] } else { found });
         }
@@ -108,15 +111,24 @@ impl Finder<'_, '_> {
                 let taken = self.when_taken(&instruction)?;
                 let when = match (target == address, instruction.next_ip() == address) {
                     (true, true) => Exit::ALWAYS,
-                    (is_taken, _) => if is_taken { taken } else { !taken },
+                    (is_taken, _) => {
+                        if is_taken {
+                            taken
+                        } else {
+                            !taken
+                        }
+                    }
                 };
                 let site = self.site(&instruction, epilogue)?;
                 Some(vec![ExitSite { exit: Exit { when, ..site.exit }, ..site }])
             }
-            Flow::Jump(_) if is_emulated(&instruction) => Some(vec![self.site(&instruction, epilogue)?]),
+            Flow::Jump(_) if is_emulated(&instruction) => {
+                Some(vec![self.site(&instruction, epilogue)?])
+            }
             Flow::Next | Flow::Nop => self.cover_from(instruction, epilogue),
             Flow::Call(Callee::Direct(callee)) if instruction.next_ip() == address => {
-                let inlined = self.straight_body(callee).and_then(|_| self.cover_from(instruction, epilogue));
+                let inlined =
+                    self.straight_body(callee).and_then(|_| self.cover_from(instruction, epilogue));
                 inlined
                     .or_else(|| Some(vec![self.before_error_report(&instruction, epilogue)?]))
                     .or_else(|| self.descend(callee, here))
@@ -125,7 +137,11 @@ impl Finder<'_, '_> {
         }
     }
 
-    fn cover_from(&mut self, earlier: Instruction, epilogue: &mut Vec<Instruction>) -> Option<Vec<ExitSite>> {
+    fn cover_from(
+        &mut self,
+        earlier: Instruction,
+        epilogue: &mut Vec<Instruction>,
+    ) -> Option<Vec<ExitSite>> {
         epilogue.push(earlier);
         let sites = self.site(&earlier, epilogue).map(|site| self.cover(site, epilogue));
         epilogue.pop();
@@ -153,7 +169,10 @@ impl Finder<'_, '_> {
             match flow_of(instruction) {
                 Flow::Call(Callee::Direct(callee)) => {
                     machine.move_sp(-8);
-                    self.straight_body(callee).iter().flatten().for_each(|it| machine.run(it, self.image));
+                    self.straight_body(callee)
+                        .iter()
+                        .flatten()
+                        .for_each(|it| machine.run(it, self.image));
                     machine.move_sp(8);
                 }
                 _ => machine.run(instruction, self.image),
@@ -176,21 +195,28 @@ impl Finder<'_, '_> {
     }
 
     fn site_after(&self, at: &Instruction, machine: &Machine) -> Option<ExitSite> {
-        let sp = machine.register(RSP).filter(|sp| sp.bytes == 8 && machine.effect < Effect::Anything)?;
-        let stays_in_frame = machine.memory.iter().all(|(&(base, offset), &(_, bytes))| match base {
-            _ if base == sp.origin => offset.saturating_add(bytes.into()) <= sp.add,
-            _ => matches!(base, Origin::Zero | Origin::Register(RSP)),
-        });
+        let sp = machine
+            .register(RSP)
+            .filter(|sp| sp.bytes == 8 && machine.effect < Effect::Anything)?;
+        let stays_in_frame =
+            machine.memory.iter().all(|(&(base, offset), &(_, bytes))| match base {
+                _ if base == sp.origin => offset.saturating_add(bytes.into()) <= sp.add,
+                _ => matches!(base, Origin::Zero | Origin::Register(RSP)),
+            });
         // An output that is still to be written would be read too early.
         let may_write_output = !stays_in_frame || machine.effect == Effect::StoreThroughPointer;
-        let result = machine.register(RAX).filter(|_| !(may_write_output && self.needs.outputs))?.operand()?;
+        let result = machine
+            .register(RAX)
+            .filter(|_| !(may_write_output && self.needs.outputs))?
+            .operand()?;
         let not_for = if may_write_output { role::HAS_OUTPUTS } else { 0 };
         let mut exit = Exit { sp: sp.operand()?, result, not_for, ..Exit::AT_RETURN };
         if let Some(caller) = self.caller {
             let popped = if caller.sp.register == RSP { 8 } else { 0 };
             let base = machine.register(caller.sp.register)?;
             exit.caller_sp = base.plus(caller.sp.add.checked_add(popped)?, 8)?.operand()?;
-            exit.caller = Some(caller.return_address.wrapping_sub(at.ip()) as i64).filter(|&it| it != 0)?;
+            exit.caller =
+                Some(caller.return_address.wrapping_sub(at.ip()) as i64).filter(|&it| it != 0)?;
         }
         Some(ExitSite { spot: spot(at), exit, is_on_return: flow_of(at) == Flow::Return })
     }
@@ -198,23 +224,33 @@ impl Finder<'_, '_> {
     /// libcuda ends every API with `result = table[n](…); if (result) report("name", result);`.
     /// Its polls fail all the time, so that branch stands for the return, and the report is not
     /// timed. No other last call is left out, since it might be the very wait that matters.
-    fn before_error_report(&mut self, report: &Instruction, epilogue: &[Instruction]) -> Option<ExitSite> {
+    fn before_error_report(
+        &mut self,
+        report: &Instruction,
+        epilogue: &[Instruction],
+    ) -> Option<ExitSite> {
         let graph = self.graph;
-        let chain = std::iter::successors(graph.only_predecessor(report.ip()), |&it| graph.only_predecessor(it));
+        let chain = std::iter::successors(graph.only_predecessor(report.ip()), |&it| {
+            graph.only_predecessor(it)
+        });
         let before: Vec<_> = chain.take(12).filter_map(|it| decode(self.image, it)).collect();
-        let (arguments, earlier) = before.split_at(before.iter().position(|it| flow_of(it) != Flow::Next)?);
+        let (arguments, earlier) =
+            before.split_at(before.iter().position(|it| flow_of(it) != Flow::Next)?);
         let [branch, test, work @ ..] = earlier else { return None };
         let tests_result = test.mnemonic() == Mnemonic::Test
             && [test.op0_register(), test.op1_register()] == [Register::EAX; 2];
         let is_on_failure = branch.mnemonic() == Mnemonic::Jne
             && branch.near_branch_target() == arguments.last()?.ip();
         let work = work.iter().map(flow_of).find(|flow| *flow != Flow::Next)?;
-        (tests_result && is_on_failure && matches!(work, Flow::Call(Callee::Through(_)))).then_some(())?;
+        (tests_result && is_on_failure && matches!(work, Flow::Call(Callee::Through(_))))
+            .then_some(())?;
 
         let mut machine = Machine::new(Globals::Hidden);
         arguments.iter().rev().for_each(|instruction| machine.run(instruction, self.image));
         let [name, result] = [0, 1].map(|index| machine.register(ARGUMENTS[index]));
-        name?.as_constant().filter(|_| result.is_some_and(|it| it.is_unchanged(Origin::Register(RAX))))?;
+        name?
+            .as_constant()
+            .filter(|_| result.is_some_and(|it| it.is_unchanged(Origin::Register(RAX))))?;
         machine.skip_call();
         self.run(&mut machine, epilogue);
         machine.register(RAX).filter(|it| it.is_unchanged(Origin::Register(RAX)))?;
@@ -226,16 +262,22 @@ impl Finder<'_, '_> {
     /// For `return implementation(…)`, the callee's exits are ours where it was called from here.
     fn descend(&mut self, callee: u64, after_call: ExitSite) -> Option<Vec<ExitSite>> {
         let Exit { sp, result, not_for, .. } = after_call.exit;
-        let passes_result_on = Operand { bytes: 8, ..result } == Exit::AT_RETURN.result && result.bytes >= 4;
-        (self.caller.is_none() && passes_result_on && sp.is_in_memory == 0 && not_for == 0).then_some(())?;
-        (callee != self.graph.start && count_callers(self.image, callee) <= MAX_CALLERS).then_some(())?;
-        let mut calls = self.graph.instructions().filter(|it| it.1 == Flow::Call(Callee::Direct(callee)));
+        let passes_result_on =
+            Operand { bytes: 8, ..result } == Exit::AT_RETURN.result && result.bytes >= 4;
+        (self.caller.is_none() && passes_result_on && sp.is_in_memory == 0 && not_for == 0)
+            .then_some(())?;
+        (callee != self.graph.start && count_callers(self.image, callee) <= MAX_CALLERS)
+            .then_some(())?;
+        let mut calls =
+            self.graph.instructions().filter(|it| it.1 == Flow::Call(Callee::Direct(callee)));
         (!calls.any(|(call, _)| self.graph.is_in_loop(self.image, call))).then_some(())?;
 
         let graph = Graph::walk(self.image, callee);
         (!graph.has_lost_path() && graph.jumps.is_empty()).then_some(())?;
-        let (entry, caller) = (entry(self.image, &graph), Caller { return_address: after_call.spot.address, sp });
-        let mut finder = Finder { image: self.image, graph: &graph, entry, caller: Some(caller), ..*self };
+        let (entry, caller) =
+            (entry(self.image, &graph), Caller { return_address: after_call.spot.address, sp });
+        let mut finder =
+            Finder { image: self.image, graph: &graph, entry, caller: Some(caller), ..*self };
         // At its `ret` a callee has put back every register that the caller's recipe can name.
         Some(finder.all())
     }
@@ -265,8 +307,12 @@ fn count_callers(image: &mut Image, callee: u64) -> usize {
     let count_in = |stretch: u64| {
         if !image.call_targets.contains_key(&stretch) {
             let start = stretch.saturating_mul(STRETCH_BYTES);
-            let (start, code) = image.code_between(start, start.saturating_add(STRETCH_BYTES)).unwrap_or_default();
-            let calls = code.array_windows::<5>().zip(5u64..).filter(|([first, ..], _)| first & 0xfe == 0xe8);
+            let (start, code) =
+                image.code_between(start, start.saturating_add(STRETCH_BYTES)).unwrap_or_default();
+            let calls = code
+                .array_windows::<5>()
+                .zip(5u64..)
+                .filter(|([first, ..], _)| first & 0xfe == 0xe8);
             let mut targets = Vec::from_iter(calls.map(|(&[_, distance @ ..], next)| {
                 start.wrapping_add(next).wrapping_add_signed(i32::from_le_bytes(distance).into())
             }));

@@ -42,7 +42,9 @@ impl Path {
         match flow_of(&instruction) {
             Flow::Next | Flow::Nop => machine.run(&instruction, image),
             Flow::Jump(target) if self.depth > 0 || is_ours(target) => self.address = target,
-            Flow::Jump(_) | Flow::IndirectJump if self.depth == 0 => return Outcome::Left(instruction),
+            Flow::Jump(_) | Flow::IndirectJump if self.depth == 0 => {
+                return Outcome::Left(instruction);
+            }
             Flow::Branch(target) => match (instruction.mnemonic(), machine.zero_flag) {
                 (Mnemonic::Je, Some(true)) | (Mnemonic::Jne, Some(false)) => self.address = target,
                 (Mnemonic::Je | Mnemonic::Jne, Some(_)) => {}
@@ -92,8 +94,14 @@ impl Path {
             at >= 0 && !value.zip(own.ok()).is_some_and(|(value, own)| value.is_unchanged(own))
         };
         // The arguments on the stack start above the return address.
-        let on_stack = machine.memory.iter().find(is_changed).map(|(&(_, at), _)| ARGUMENTS.len() + at as usize / 8 - 1);
-        let is_intact = |&it: &u8| machine.register(it).is_some_and(|value| value.is_unchanged(Origin::Register(it)));
+        let on_stack = machine
+            .memory
+            .iter()
+            .find(is_changed)
+            .map(|(&(_, at), _)| ARGUMENTS.len() + at as usize / 8 - 1);
+        let is_intact = |&it: &u8| {
+            machine.register(it).is_some_and(|value| value.is_unchanged(Origin::Register(it)))
+        };
         let intact = ARGUMENTS.iter().position(|register| !is_intact(register));
         (machine.effect == Effect::None).then_some(intact.or(on_stack).unwrap_or(MAX_WORDS))
     }
@@ -114,7 +122,9 @@ pub fn follow_pointers(image: &mut Image, graph: &mut Graph) -> Option<usize> {
                 let other = Path { address, ..path.clone() };
                 paths.insert(paths.len() - 1, other);
             }
-            Outcome::Left(jump) if path.machine.register(RSP) == Some(Value::of(Origin::Register(RSP))) => {
+            Outcome::Left(jump)
+                if path.machine.register(RSP) == Some(Value::of(Origin::Register(RSP))) =>
+            {
                 if let Some(index) = graph.unknown_jumps.iter().position(|&it| it == jump.ip())
                     && let Some(Value { origin: Origin::Global(pointer), add: 0, bytes: 8 }) =
                         path.machine.read(&jump, 0, image)
@@ -151,7 +161,8 @@ impl InitialMemory {
             let mut path = Path { machine: Machine::new(Globals::Initial), address, depth: 0 };
             path.machine.memory = memory;
             // Where a branch is open, what follows it is the usual case.
-            let mut outcomes = (0..MAX_INITIALIZER_INSTRUCTIONS).map(|_| path.step(image, |_| true));
+            let mut outcomes =
+                (0..MAX_INITIALIZER_INSTRUCTIONS).map(|_| path.step(image, |_| true));
             outcomes.find(|outcome| matches!(outcome, Outcome::Left(_) | Outcome::Ended));
             memory = path.machine.memory;
             memory.split_off(&(Origin::Register(0), i64::MIN));

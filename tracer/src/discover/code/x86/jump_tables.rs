@@ -9,6 +9,7 @@ use crate::discover::code::{Image, Pointer};
 const MAX_CASES: u64 = 4096;
 /// The check of the index comes within this many instructions before the jump.
 const MAX_DISTANCE: usize = 24;
+const MAX_COPIES: usize = 4;
 
 pub fn destination(image: &mut Image, graph: &Graph, jump: u64) -> Option<Destination> {
     let jump = decode(image, jump)?;
@@ -55,9 +56,12 @@ impl Tracker<'_, '_> {
             Mnemonic::Lea => [add.memory_base(), add.memory_index()],
             _ => return None,
         };
-        let mut registers = addends.into_iter().filter(|register| register.is_gpr64());
-        let table = registers.find_map(|register| self.address_in(add, register))?;
-        let entries = (0..self.count(add)?).map(|index| {
+        let [first, second] = addends.map(|it| it.is_gpr64().then_some(it));
+        let (table, entry) = [(first?, second?), (second?, first?)]
+            .into_iter()
+            .find_map(|(table, entry)| Some((self.address_in(add, table)?, entry)))?;
+        let load = self.setter(add, entry)?;
+        let entries = (0..self.count(&load)?).map(|index| {
             let entry = self.image.integer(table.checked_add(4 * index)?, 4)?;
             Some(table.wrapping_add_signed((entry as i32).into()))
         });
@@ -75,25 +79,43 @@ impl Tracker<'_, '_> {
         cases.iter().any(|case| (self.graph.start..end).contains(case)).then_some(cases)
     }
 
-    /// From the comparison or the mask that keeps the index within the table.
-    fn count(&mut self, at: &Instruction) -> Option<u64> {
+    /// From the comparison or the mask that keeps the index of this load within the table.
+    fn count(&mut self, load: &Instruction) -> Option<u64> {
+        // The index may be copied a few times on its way.
+        let (mut at, mut copies, mut mask) = (*load, vec![load.memory_index()], None);
+        while let Some(setter) = self.setter(&at, *copies.last()?) {
+            let is_copy = matches!(setter.mnemonic(), Mnemonic::Mov | Mnemonic::Movzx);
+            if !is_copy || setter.op1_kind() != OpKind::Register || copies.len() > MAX_COPIES {
+                mask = limit(&setter).filter(|_| setter.mnemonic() == Mnemonic::And);
+                break;
+            }
+            copies.push(setter.op1_register().full_register());
+            at = setter;
+        }
+        let compared = self
+            .compared(load)
+            .filter(|(register, _)| mask.is_none() || copies.contains(&register.full_register()));
+        compared.map(|(_, count)| count).into_iter().chain(mask.map(|mask| mask + 1)).min()
+    }
+
+    /// The register that the last branch tests, and how many values of it get through.
+    fn compared(&mut self, at: &Instruction) -> Option<(Register, u64)> {
         let graph = self.graph;
         let chain = std::iter::successors(Some(at.ip()), |&it| graph.only_predecessor(it));
         let mut before = chain.take(MAX_DISTANCE).filter_map(|it| decode(self.image, it));
-        let limit = |it: &Instruction| it.try_immediate(1).ok().filter(|&limit| limit < MAX_CASES);
-        let check = before.find(|it| {
-            matches!(flow_of(it), Flow::Branch(_) | Flow::Call(_))
-                || (it.mnemonic() == Mnemonic::And && limit(it).is_some_and(|mask| mask < 256))
-        })?;
-        let includes_limit = match check.mnemonic() {
-            Mnemonic::And => return Some(limit(&check)? + 1),
-            Mnemonic::Ja | Mnemonic::Jbe => true,
-            Mnemonic::Jae | Mnemonic::Jb => false,
-            _ => return None,
-        };
+        let includes_limit =
+            match before.find(|it| matches!(flow_of(it), Flow::Branch(_)))?.mnemonic() {
+                Mnemonic::Ja | Mnemonic::Jbe => true,
+                Mnemonic::Jae | Mnemonic::Jb => false,
+                _ => return None,
+            };
         // Without optimisation, clang compares by subtracting.
         let compare = before.find(|it| it.rflags_modified() != 0)?;
         matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub).then_some(())?;
-        Some(limit(&compare)? + u64::from(includes_limit))
+        Some((compare.op0_register(), limit(&compare)? + u64::from(includes_limit)))
     }
+}
+
+fn limit(check: &Instruction) -> Option<u64> {
+    check.try_immediate(1).ok().filter(|&limit| limit < MAX_CASES)
 }

@@ -174,7 +174,8 @@ impl Machine {
                 self.write(it, sum)?;
             }
             Cmp | Test => {
-                let [left, right] = [0, 1].map(|at| self.read(it, at, image)?.cut(bytes).as_constant());
+                let [left, right] =
+                    [0, 1].map(|at| self.read(it, at, image)?.cut(bytes).as_constant());
                 let is_zero = |(a, b)| if it.mnemonic() == Cmp { a == b } else { a & b == 0u64 };
                 self.zero_flag = left.zip(right).map(is_zero);
             }
@@ -211,13 +212,17 @@ impl Machine {
     fn forget_outputs(&mut self, it: &Instruction) {
         use Mnemonic::*;
         let is_quick = it.condition_code() != iced_x86::ConditionCode::None
-            || matches!(it.mnemonic(), Add | Sub | Adc | Sbb | Inc | Dec | Neg | Imul | And | Or | Xor)
+            || matches!(
+                it.mnemonic(),
+                Add | Sub | Adc | Sbb | Inc | Dec | Neg | Imul | And | Or | Xor
+            )
             || matches!(it.mnemonic(), Not | Shl | Shr | Sar | Rol | Ror | Bt | Pxor | Xorps)
             || matches!(it.mnemonic(), Movsx | Movsxd | Cdqe | Cwde | Movd | Movss);
         if !is_quick || it.has_lock_prefix() {
             self.note(Effect::Anything);
         }
-        let writes = |access| !matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
+        let writes =
+            |access| !matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
         let mut effects = InstructionInfoFactory::new();
         let info = effects.info(it);
         if info.used_memory().iter().any(|used| writes(used.access())) {
@@ -235,7 +240,10 @@ impl Machine {
 
     /// A call that is not looked into.
     pub fn skip_call(&mut self) {
-        ARGUMENTS.iter().chain(&OTHER_SCRATCH).for_each(|&it| self.registers[usize::from(it)] = None);
+        ARGUMENTS
+            .iter()
+            .chain(&OTHER_SCRATCH)
+            .for_each(|&it| self.registers[usize::from(it)] = None);
         (self.vectors, self.zero_flag) = Default::default();
     }
 
@@ -265,8 +273,15 @@ impl Machine {
             OpKind::Register => self.read_register(it.op_register(operand)),
             OpKind::Memory if is_thread_local(it) => None,
             // That pointer may have been to a local variable, though never to a saved register.
-            OpKind::Memory if self.effect == Effect::StoreThroughPointer && self.globals == Globals::Hidden => None,
-            OpKind::Memory => self.load(self.address(it, 8)?, operand_bytes(it, operand).min(8), image),
+            OpKind::Memory
+                if self.effect == Effect::StoreThroughPointer
+                    && self.globals == Globals::Hidden =>
+            {
+                None
+            }
+            OpKind::Memory => {
+                self.load(self.address(it, 8)?, operand_bytes(it, operand).min(8), image)
+            }
             _ => it.try_immediate(operand).ok().map(Value::constant),
         }
     }
@@ -315,7 +330,9 @@ impl Machine {
     }
 
     fn store(&mut self, address: Option<Value>, value: Option<Value>, bytes: u8) {
-        let Some(Value { origin, add, .. }) = address else { return self.note(Effect::StoreThroughPointer) };
+        let Some(Value { origin, add, .. }) = address else {
+            return self.note(Effect::StoreThroughPointer);
+        };
         match origin {
             Origin::Zero => self.note(Effect::StoreToVariable),
             Origin::Register(RSP | RBP) => {}
@@ -375,7 +392,8 @@ type Places = std::ops::Range<(Origin, i64)>;
 
 /// The stores that may overlap these bytes.
 fn nearby(origin: Origin, start: i64, bytes: u8) -> Places {
-    (origin, start.saturating_sub(MAX_STORE_BYTES as i64))..(origin, start.saturating_add(bytes.into()))
+    (origin, start.saturating_sub(MAX_STORE_BYTES as i64))
+        ..(origin, start.saturating_add(bytes.into()))
 }
 
 fn other_stack(origin: Origin) -> Places {

@@ -16,7 +16,8 @@ use super::{Image, Spot};
 const MAX_SKIPPED_BYTES: u64 = 32;
 
 fn decode(image: &mut Image, address: u64) -> Option<Instruction> {
-    let instruction = Decoder::with_ip(64, image.code(address)?, address, DecoderOptions::NONE).decode();
+    let instruction =
+        Decoder::with_ip(64, image.code(address)?, address, DecoderOptions::NONE).decode();
     Some(instruction).filter(|instruction| !instruction.is_invalid())
 }
 
@@ -27,7 +28,9 @@ fn flow_of(instruction: &Instruction) -> Flow {
         FlowControl::UnconditionalBranch if is_direct => Flow::Jump(target),
         FlowControl::ConditionalBranch => Flow::Branch(target),
         FlowControl::Call if is_direct => Flow::Call(Callee::Direct(target)),
-        FlowControl::IndirectCall => Flow::Call(slot_of(instruction).map_or(Callee::Unknown, Callee::Through)),
+        FlowControl::IndirectCall => {
+            Flow::Call(slot_of(instruction).map_or(Callee::Unknown, Callee::Through))
+        }
         FlowControl::Return if instruction.mnemonic() == Mnemonic::Ret => Flow::Return,
         FlowControl::IndirectBranch => Flow::IndirectJump,
         _ if instruction.mnemonic() == Mnemonic::Hlt => Flow::Trap,
