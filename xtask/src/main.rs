@@ -28,7 +28,7 @@ Usage: cargo xtask COMMAND
                             MACHINE: x86_64-5.10, x86_64-6.1 or aarch64-5.10
   lint                    Run rustfmt, clippy, shellcheck, ruff and mypy
   build-ebpf [--check]    Rebuild tracer/probes/*.o, or fail if they are stale
-  bench [PART...]         Measure the tracer beside empty probes and bpftrace
+  bench [PART...]         Measure the tracer beside empty probes, its peers and the last release
                             PART: calls, startup, jobs, volume, scaling, daemon or budget
   dist [--binary FILE --into FOLDER]
                           Build a static binary, a tarball and a .deb into target/dist

@@ -75,7 +75,7 @@ function aclrtResetEvent
 finish aclrtResetEvent
 
 #else
-// Moving gains nothing on arm64, and a return probe after `paciasp` (hint 25) kills the target.
+// Moving gains nothing on arm64.
     .irp name, aclrtHostUnregister, aclrtSynchronizeStream, aclrtSynchronizeEvent, \
         aclrtDestroyContext, aclrtMemFlush, aclrtMemInvalidate, aclrtResetEvent
 function \name
