@@ -59,15 +59,14 @@ pub fn calls_by_name(folder: &TempDir, library: &Path, names: &[&str]) -> Comman
     command
 }
 
-/// The outermost calls have the results that `calls_by_name` got, successes and failures among them.
+/// The outermost calls have the results that `calls_by_name` got.
 #[track_caller]
 pub fn assert_results_by_name(trace: &Trace) {
     let records = trace.records();
     let calls = select(&records, json!({"type": "call", "parent_id": null}));
     let seen = |call: &&Value| json!({"name": call["name"], "result": call["result"].as_i64().map(|it| it as i32)});
     assert_eq!(Vec::from_iter(calls.iter().map(seen)), trace.answers);
-    let successes = select(&trace.answers, json!({"result": 0})).len();
-    assert!(0 < successes && successes < calls.len(), "{:?}", trace.answers);
+    assert!(!calls.is_empty());
 }
 
 /// What `list -p` says of a process that has only loaded these libraries.

@@ -102,15 +102,9 @@ fn the_duration_and_a_signal_take_the_probes_out_though_nobody_reads_the_output(
         drop(attach);
         let mut said = Vec::new();
         while !said.ends_with(b"npu-trace: tracing") {
-            said.extend(
-                output
-                    .by_ref()
-                    .take(1)
-                    .bytes()
-                    .map(Result::unwrap)
-                    .next()
-                    .or_else(|| panic!("{said:?}")),
-            );
+            let mut byte = [0];
+            output.read_exact(&mut byte).unwrap();
+            said.extend(byte);
         }
         advance(&mut target);
         if options.is_empty() {

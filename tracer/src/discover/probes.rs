@@ -85,6 +85,12 @@ impl<'a> Probes<'a> {
         for probe in all.iter_mut().filter(|it| timed.contains(&it.function.api.name)) {
             probe.role |= role::TIMED;
         }
+        // Code behind a table has no symbol, so a jump to it looks like one within a function.
+        let file_of = |probe: &Probe| probe.entry.map(|entry| entry.file);
+        let tables = FxHashSet::from_iter(all.iter().filter(|it| it.is_behind_table).map(file_of));
+        for probe in all.iter_mut().filter(|it| tables.contains(&file_of(it))) {
+            probe.role |= role::JUMPS_ON;
+        }
         Self { all, readings: finder.resolver.readings }
     }
 }

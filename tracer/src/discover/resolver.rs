@@ -170,16 +170,20 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The loader's order of search is not known here, so the likeliest files come first.
+    /// The loader's order of search is not known here. So this gives the definitions in all of the
+    /// likeliest files, since a profiler may stand in for a runtime, or else the first in any other.
     fn definitions(&mut self, from: FileKey, name: &Arc<str>) -> Vec<Location> {
-        let mut files = Vec::from_iter(&self.space.files);
-        files.sort_by_key(|&(&key, file)| (key != from, file.contents.functions.is_empty()));
-        let found = files.into_iter().find_map(|(&key, file)| {
+        let (mut likeliest, others): (Vec<_>, Vec<_>) = (self.space.files.iter())
+            .partition(|&(&key, file)| key == from || !file.contents.functions.is_empty());
+        likeliest.sort_by_key(|&(&key, _)| key != from);
+        let mut in_file = |(&key, file): (&FileKey, &MappedFile)| {
             let known = file.contents.code.exports.lock().unwrap().get(name).cloned();
             let addresses = known.unwrap_or_else(|| self.look_up(from, file, name));
-            (!addresses.is_empty()).then(|| addresses.iter().map(|&it| (key, it)).collect())
-        });
-        found.unwrap_or_default()
+            Vec::from_iter(addresses.into_iter().map(|address| (key, address)))
+        };
+        let found = Vec::from_iter(likeliest.into_iter().flat_map(&mut in_file));
+        let mut all = [found].into_iter().chain(others.into_iter().map(in_file));
+        all.find(|found| !found.is_empty()).unwrap_or_default()
     }
 
     /// One pass over a file's symbols also answers for all else that `from` imports.
@@ -191,7 +195,9 @@ impl<'a> Resolver<'a> {
         if let Ok(Some(elf)) = Elf::open(&file.handle) {
             elf.exported_functions(|symbol| {
                 let name = std::str::from_utf8(symbol.name).unwrap_or_default();
-                found.get_mut(name).filter(|it| it.len() < 4).map(|it| it.push(symbol.address));
+                if let Some(versions) = found.get_mut(name).filter(|it| it.len() < 4) {
+                    versions.push(symbol.address);
+                }
             });
         }
         let mut known = file.contents.code.exports.lock().unwrap();

@@ -19,8 +19,7 @@ use crate::sys::clock::now_ns;
 use crate::sys::process::{share_memory, wait};
 
 fn ptrace(request: u32, tid: u32, data: usize) -> io::Result<i64> {
-    let is_for_mask =
-        [libc::PTRACE_GETSIGMASK as u32, libc::PTRACE_SETSIGMASK as u32].contains(&request);
+    let is_for_mask = [libc::PTRACE_GETSIGMASK, libc::PTRACE_SETSIGMASK].contains(&(request as _));
     let size = if is_for_mask { size_of::<u64>() } else { 0 };
     // SAFETY: none of the requests used here takes an address, and `data` is a number or points to
     // a struct of the kind that the request reads or fills.

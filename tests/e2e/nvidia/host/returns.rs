@@ -34,7 +34,9 @@ fn exit_sites_give_what_the_returns_give() {
         let probe = format!("{}:{}", library.display(), names[0]);
         let options = ["--probe", &probe, "--also", "cuStreamQuery"];
         let mut workload = calls_by_name(&folder, &library, &names);
-        assert_results_by_name(&trace_both_ways(workload.env("LD_PRELOAD", driver()), &options));
+        let trace = trace_both_ways(workload.env("LD_PRELOAD", driver()), &options);
+        assert_results_by_name(&trace);
+        assert_eq!(select(&trace.answers, json!({"result": 0})).len(), 3, "{library:?}");
     }
 }
 
