@@ -37,7 +37,7 @@ impl Page<'_> {
             "Host times: how long each call took to return. Click a row to chart it.".to_owned();
         if let Some(cost) = self.summary.meta.trace.probe_cost {
             remarks += &format!(
-                " Probes add at least {} to each latency.",
+                " Probes add about {} to most latencies.",
                 units::duration(cost.in_latency_ns)
             );
         }
