@@ -61,26 +61,28 @@ impl Tracker<'_, '_> {
             .into_iter()
             .find_map(|(table, entry)| Some((self.address_in(add, table)?, entry)))?;
         let load = self.setter(add, entry)?;
-        let entries = (0..self.count(&load)?).map(|index| {
-            let entry = self.image.integer(table.checked_add(4 * index)?, 4)?;
+        self.cases(&load, |image, index| {
+            let entry = image.integer(table.checked_add(4 * index)?, 4)?;
             Some(table.wrapping_add_signed((entry as i32).into()))
-        });
-        entries.collect()
+        })
     }
 
     /// A program at a fixed address has the cases' own addresses in its tables.
     fn absolute_cases(&mut self, load: &Instruction) -> Option<Vec<u64>> {
         (load.memory_index_scale() == 8 && load.memory_base() == Register::None).then_some(())?;
-        let (table, count) = (load.memory_displacement64(), self.count(load)?);
-        let end = self.image.region(load.ip())?.range.end;
-        let cases = (0..count).map(|index| self.image.integer(table.checked_add(8 * index)?, 8));
-        let cases: Vec<_> = cases.collect::<Option<_>>()?;
+        let (table, end) = (load.memory_displacement64(), self.image.region(load.ip())?.range.end);
+        let cases =
+            self.cases(load, |image, index| image.integer(table.checked_add(8 * index)?, 8))?;
         // An array of function pointers looks the same, but the program may change that.
         cases.iter().any(|case| (self.graph.start..end).contains(case)).then_some(cases)
     }
 
-    /// From the comparison or the mask that keeps the index of this load within the table.
-    fn count(&mut self, load: &Instruction) -> Option<u64> {
+    /// The entries of the table that this loads from, by the comparison or the mask that bounds its index.
+    fn cases(
+        &mut self,
+        load: &Instruction,
+        entry: impl Fn(&mut Image, u64) -> Option<u64>,
+    ) -> Option<Vec<u64>> {
         // The index may be copied a few times on its way.
         let (mut at, mut copies, mut mask) = (*load, vec![load.memory_index()], None);
         while let Some(setter) = self.setter(&at, *copies.last()?) {
@@ -95,7 +97,15 @@ impl Tracker<'_, '_> {
         let compared = self
             .compared(load)
             .filter(|(register, _)| mask.is_none() || copies.contains(&register.full_register()));
-        compared.map(|(_, count)| count).into_iter().chain(mask.map(|mask| mask + 1)).min()
+        if let Some((_, count)) = compared {
+            let count = mask.map_or(count, |mask| count.min(mask + 1));
+            return (0..count).map(|index| entry(self.image, index)).collect();
+        }
+        // A compiler that can rule out some of a mask's values leaves holes, or ends the table early.
+        // What is there instead must not put a breakpoint into the middle of an instruction.
+        let case =
+            |index| entry(self.image, index).filter(|&it| starts_instruction(self.image, it));
+        Some(Vec::from_iter((0..=mask?).filter_map(case))).filter(|cases| !cases.is_empty())
     }
 
     /// The register that the last branch tests, and how many values of it get through.
@@ -114,6 +124,13 @@ impl Tracker<'_, '_> {
         matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub).then_some(())?;
         Some((compare.op0_register(), limit(&compare)? + u64::from(includes_limit)))
     }
+}
+
+/// Going by the unwind tables, which say where the code around it begins.
+fn starts_instruction(image: &mut Image, address: u64) -> bool {
+    let start = image.region(address).map(|region| region.range.start);
+    let next = |&at: &u64| decode(image, at).map(|it| it.next_ip()).filter(|&next| next > at);
+    std::iter::successors(start, next).find(|&at| at >= address) == Some(address)
 }
 
 fn limit(check: &Instruction) -> Option<u64> {
