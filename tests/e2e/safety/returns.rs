@@ -47,14 +47,21 @@ fn attach_works_out_a_table_that_is_not_filled_yet() {
 fn attach_notices_when_a_pointer_is_set() {
     let mut target =
         Child::ready(&mut ticketed("libtables.so", &format!("gate warm:{EVENT} gate {EVENT}")));
-    let tracer = Tracer::attach(target.pid(), &["--api", EVENT]);
+    let mut tracer = Tracer::attach(target.pid(), &["--api", EVENT]);
     let before = patched_bytes(target.pid(), "libtables.so");
     advance(&mut target);
     wait_until("the function has its exits", || {
         patched_bytes(target.pid(), "libtables.so") > before
     });
+    // On x86-64 the export is seen to be a forwarder, so its entry moves too, which is announced again.
+    let (moves, announced) = (cfg!(target_arch = "x86_64"), std::cell::Cell::new(0));
+    tracer.child.stderr_line(|line| {
+        announced.set(announced.get() + u8::from(line.contains(": probing")));
+        announced.get() > u8::from(moves)
+    });
     finish(&mut target);
     let summary = tracer.wait().summary;
+    assert_eq!(summary["coverage"]["blind_intervals"], u8::from(moves));
     let api = row(&summary, "apis", json!({"name": EVENT, "calls": 25}));
     // The breakpoints come a moment before they count.
     assert!((1..=24).contains(&durations(api)), "{api}");

@@ -141,9 +141,10 @@ impl Attacher {
     /// No notice tells that a process has filled a dispatch table, or that a tool has changed one.
     pub fn refresh_changed_tables(&mut self) {
         let changed = self.processes.iter().filter(|(_, it)| it.readings.are_outdated(it.thread));
-        Vec::from_iter(changed.map(|(&pid, _)| pid))
-            .into_iter()
-            .for_each(|pid| self.refresh(pid, None));
+        for pid in Vec::from_iter(changed.map(|(&pid, _)| pid)) {
+            // While an entry's probe moves to the function behind a pointer, calls go unseen.
+            self.refresh(pid, Some(crate::sys::clock::now_ns()));
+        }
     }
 
     pub fn change_selection(
