@@ -12,4 +12,5 @@ mod recording;
 mod released;
 mod screen;
 mod sites;
+mod snapshots;
 mod support;
