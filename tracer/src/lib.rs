@@ -21,47 +21,36 @@
 //! ```
 #![deny(missing_docs)]
 
+mod accelerators;
 mod analysis;
-mod attach;
-mod by_slot;
-mod bytes;
+mod base;
+mod capture;
 mod catalog;
-mod cli;
-mod correlate;
-mod daemon;
-mod discover;
-mod event;
-mod live;
-mod merge;
-mod output;
-mod record;
+mod commands;
+mod frameworks;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod inspect;
+mod linux;
+mod model;
+mod probes;
 mod recording;
-mod secrets;
-mod stacks;
-mod stuck;
+mod report;
+mod service;
 mod subscriber;
-mod summary;
-mod sys;
-mod top;
-mod vendor;
+#[cfg(test)]
+mod tests;
 
-pub use record::{
+pub use model::frames::{Frame, Stacks};
+pub use model::record::{
     Activity, Call, Collective, Direction, Dispatch, Execution, Handle, Kernel, Marker, Memcpy,
     Memory, MemoryKind, Memset, ProfilerRecord, Record, Value,
 };
-pub use stacks::{Frame, Stacks};
 pub use subscriber::{Error, Site, Subscriber, read_recording, timestamp_ns};
 
 /// The binary's entry point. Not a stable interface.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
-    cli::main()
-}
-
-/// For the targets under `fuzz/`. Not a stable interface.
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub mod fuzzing {
-    pub use crate::discover::code::exercise as code;
-    pub use crate::recording::exercise as recording;
+    commands::main()
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::anyhow;
 
 use crate::analysis::{Analysis, Sink};
-use crate::discover::Scope;
-use crate::live::{Options, Session};
-use crate::record::{Activity, Call, Record};
+use crate::capture::{Options, Session};
+use crate::inspect::Scope;
+use crate::model::record::{Activity, Call, Record};
 
 /// Records that wait for `Subscriber::records`. Further ones are dropped and counted.
 const MAX_QUEUED: usize = 1 << 20;
@@ -177,7 +177,7 @@ impl Subscriber {
 
 /// The time now, on the clock of the records.
 pub fn timestamp_ns() -> u64 {
-    crate::sys::clock::now_ns()
+    crate::linux::clock::now_ns()
 }
 
 /// Gives each record of a recording to `each`, and returns a sentence for each gap in it.

@@ -4,27 +4,27 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::bounded::Bounded;
 use super::ledger::Block;
-use crate::correlate::Call;
-use crate::record::MemoryKind;
-use crate::stacks::{Frame, Stacks, own_frame};
-use crate::summary::{AllocationSiteRow, OutOfMemoryRow};
-use crate::vendor::is_pool_allocator;
+use crate::base::bounded::Bounded;
+use crate::catalog::call::Call;
+use crate::frameworks::pytorch::is_pool_allocator;
+use crate::model::frames::{Frame, Stacks, own_frame};
+use crate::model::record::MemoryKind;
+use crate::model::summary::{AllocationSiteRow, OutOfMemoryRow};
 
 /// The history is thinned to between half this many intervals and all of them.
 const INTERVALS: usize = 128;
 
 /// What a block remembers of its allocation.
 #[derive(Clone, Copy, Default, Debug, PartialEq)]
-pub struct Origin {
+pub struct AllocationOrigin {
     site: Option<u32>,
     /// The time and the id of the call.
     birth: (u64, u64),
 }
 
 #[derive(Default)]
-struct Site {
+struct CallSite {
     kind: MemoryKind,
     library: Option<Arc<str>>,
     stacks: Arc<Stacks>,
@@ -44,7 +44,7 @@ struct Site {
 pub struct Allocations {
     /// By kind, stacks and calling address.
     numbers: Bounded<(MemoryKind, u32, u64), u32, 16384>,
-    sites: Vec<Site>,
+    sites: Vec<CallSite>,
     device_bytes: u64,
     peak_bytes: u64,
     peaks: u64,
@@ -61,19 +61,19 @@ impl Allocations {
         kind: MemoryKind,
         library: Option<&Arc<str>>,
         stacks: Option<&Arc<Stacks>>,
-    ) -> Origin {
+    ) -> AllocationOrigin {
         let site = self.numbers.get_or_insert_with((kind, call.stacks(), call.caller()), || {
             let (library, stacks) = (library.cloned(), stacks.cloned().unwrap_or_default());
-            self.sites.push(Site {
+            self.sites.push(CallSite {
                 kind,
                 library,
                 stacks,
                 first_ns: call.start_ns(),
-                ..Site::default()
+                ..CallSite::default()
             });
             self.sites.len() as u32 - 1
         });
-        Origin { site: site.copied(), birth: (call.start_ns(), call.open.id) }
+        AllocationOrigin { site: site.copied(), birth: (call.start_ns(), call.open.id) }
     }
 
     pub fn change(&mut self, block: Block, is_allocated: bool, time_ns: u64) {
@@ -151,7 +151,7 @@ impl Allocations {
 
     /// Stacks that differ only further out than the direct caller and the user's line share a row.
     pub fn rows(&self, end_ns: u64) -> Vec<AllocationSiteRow> {
-        let mut groups = BTreeMap::<_, Vec<&Site>>::new();
+        let mut groups = BTreeMap::<_, Vec<&CallSite>>::new();
         for site in &self.sites {
             let unnamed = || Frame { library: site.library.clone(), ..Frame::default() };
             let caller = site.stacks.stack.first().cloned().unwrap_or_else(unnamed);
@@ -160,41 +160,45 @@ impl Allocations {
                 .or_default()
                 .push(site);
         }
-        let row = |((kind, caller, python), sites): ((_, Frame, Option<&Frame>), Vec<&Site>)| {
-            let sum = |part: &dyn Fn(&Site) -> u64| {
-                sites.iter().map(|site| part(site)).fold(0, u64::saturating_add)
-            };
-            let live_bytes = sum(&|site| site.live_bytes);
-            let oldest_ns =
-                sites.iter().filter_map(|site| site.births.first()).map(|birth| birth.0).min();
-            let (first_ns, first_bytes) = sites
-                .iter()
-                .map(|site| (site.first_ns, site.first_bytes))
-                .min()
-                .unwrap_or_default();
-            AllocationSiteRow {
-                kind,
-                in_pool: is_pool_allocator(&caller),
-                caller,
-                python: python.cloned(),
-                live_bytes,
-                live_blocks: sum(&|site| site.births.len() as u64),
-                allocations: sum(&|site| site.allocations),
-                age_ns: oldest_ns.map(|oldest_ns| end_ns.saturating_sub(oldest_ns)),
-                growth_bytes_per_second: (live_bytes.saturating_sub(first_bytes) as f64 * 1e9
-                    / end_ns.saturating_sub(first_ns).max(1) as f64)
-                    as u64,
-                bytes_at_peak: sum(&|site| {
-                    if site.peak == self.peaks { site.bytes_at_peak } else { site.live_bytes }
-                }),
-                bytes_at_oom: self.out_of_memory.as_ref().map(|_| sum(&|site| site.bytes_at_oom)),
-                stacks: sites
+        let row =
+            |((kind, caller, python), sites): ((_, Frame, Option<&Frame>), Vec<&CallSite>)| {
+                let sum = |part: &dyn Fn(&CallSite) -> u64| {
+                    sites.iter().map(|site| part(site)).fold(0, u64::saturating_add)
+                };
+                let live_bytes = sum(&|site| site.live_bytes);
+                let oldest_ns =
+                    sites.iter().filter_map(|site| site.births.first()).map(|birth| birth.0).min();
+                let (first_ns, first_bytes) = sites
                     .iter()
-                    .max_by_key(|site| site.live_bytes)
-                    .map(|site| site.stacks.clone())
-                    .unwrap_or_default(),
-            }
-        };
+                    .map(|site| (site.first_ns, site.first_bytes))
+                    .min()
+                    .unwrap_or_default();
+                AllocationSiteRow {
+                    kind,
+                    in_pool: is_pool_allocator(&caller),
+                    caller,
+                    python: python.cloned(),
+                    live_bytes,
+                    live_blocks: sum(&|site| site.births.len() as u64),
+                    allocations: sum(&|site| site.allocations),
+                    age_ns: oldest_ns.map(|oldest_ns| end_ns.saturating_sub(oldest_ns)),
+                    growth_bytes_per_second: (live_bytes.saturating_sub(first_bytes) as f64 * 1e9
+                        / end_ns.saturating_sub(first_ns).max(1) as f64)
+                        as u64,
+                    bytes_at_peak: sum(&|site| {
+                        if site.peak == self.peaks { site.bytes_at_peak } else { site.live_bytes }
+                    }),
+                    bytes_at_oom: self
+                        .out_of_memory
+                        .as_ref()
+                        .map(|_| sum(&|site| site.bytes_at_oom)),
+                    stacks: sites
+                        .iter()
+                        .max_by_key(|site| site.live_bytes)
+                        .map(|site| site.stacks.clone())
+                        .unwrap_or_default(),
+                }
+            };
         let mut rows: Vec<_> = groups.into_iter().map(row).collect();
         rows.sort_by_key(|row| {
             Reverse((row.kind != MemoryKind::Reserved, row.live_bytes, row.bytes_at_peak))

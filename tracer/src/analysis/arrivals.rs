@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::bounded::Bounded;
-use crate::record::Collective;
+use crate::base::bounded::Bounded;
+use crate::model::record::Collective;
 
 /// How far one rank may run ahead of another and still be compared with it.
 const OPEN_ROUNDS: usize = 4096;

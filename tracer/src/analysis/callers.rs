@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::bounded::Bounded;
+use crate::base::bounded::Bounded;
 use crate::catalog::Kind;
-use crate::correlate::Call;
-use crate::stacks::{Frame, Stacks, own_frame};
-use crate::summary::{SlowCallRow, WaitRow};
+use crate::catalog::call::Call;
+use crate::model::frames::{Frame, Stacks, own_frame};
+use crate::model::summary::{SlowCallRow, WaitRow};
 
 const SLOW_CALLS: usize = 1000;
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::bounded::{Bounded, add_known};
-use crate::bytes::digest;
-use crate::catalog::{Element, Kind, Role};
-use crate::correlate::Call;
-use crate::record::{Collective, Handle};
-use crate::summary::{CollectiveRow, LastCollectiveRow};
-use crate::vendor::structs::HcclItem;
+use crate::accelerators::ascend::structs::{HCCL_ITEM, HcclItem};
+use crate::base::bounded::{Bounded, add_known};
+use crate::base::digest::digest;
+use crate::catalog::call::Call;
+use crate::catalog::{Kind, Role};
+use crate::model::record::{Collective, Handle};
+use crate::model::summary::{CollectiveRow, LastCollectiveRow};
 
 #[derive(Default, Clone)]
 struct Communicator {
@@ -148,7 +148,7 @@ fn elements_of(call: Call) -> Option<u64> {
 
 fn bytes_of(call: Call) -> Option<u64> {
     if call.api().has(Role::Items) {
-        let mut items = call.bytes(Role::Items)?.chunks_exact(Element::HcclItem.bytes());
+        let mut items = call.bytes(Role::Items)?.chunks_exact(HCCL_ITEM.bytes);
         return items.try_fold(0u64, |sum, item| sum.checked_add(HcclItem::read(item)?.bytes()?));
     }
     if !call.api().has(Role::Type) {

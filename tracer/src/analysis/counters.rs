@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::summary::CounterRow;
-use crate::vendor::counters::formula::{Formula, Reading};
+use crate::model::counters::{Formula, Reading};
+use crate::model::summary::CounterRow;
 
 /// A counter has another formula on each kind of chip.
 const MAX_FORMULAS: usize = 256;

@@ -1,8 +1,8 @@
 //! Which device a thread, a context or a stream belongs to.
 
-use super::bounded::Bounded;
+use crate::base::bounded::Bounded;
+use crate::catalog::call::Call;
 use crate::catalog::{Kind, Role};
-use crate::correlate::Call;
 
 const MAX_PUSHED_CONTEXTS: usize = 64;
 

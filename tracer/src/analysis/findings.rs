@@ -2,9 +2,9 @@
 
 use super::arrivals::Arrivals;
 use super::process::Process;
-use crate::output::units;
-use crate::record::MemoryKind;
-use crate::summary::{FindingRow, Of};
+use crate::base::units;
+use crate::model::record::MemoryKind;
+use crate::model::summary::{FindingRow, PerProcess};
 
 const SECOND_NS: u64 = 1_000_000_000;
 
@@ -111,7 +111,7 @@ fn allocation_churn(process: &Process, span: Span) -> Option<String> {
     })
 }
 
-pub fn late_rank(arrivals: &Arrivals) -> Option<Of<FindingRow>> {
+pub fn late_rank(arrivals: &Arrivals) -> Option<PerProcess<FindingRow>> {
     let (late, rounds) = arrivals.latest()?;
     let mean_ns = late.lag_ns / late.times_last;
     (rounds >= 20 && 10 * late.times_last >= 7 * rounds && mean_ns >= 1_000_000).then(|| {
@@ -121,6 +121,11 @@ pub fn late_rank(arrivals: &Arrivals) -> Option<Of<FindingRow>> {
             "Rank {} arrives last at {times} of {rounds} collectives, by {lag} on average",
             late.rank
         );
-        Of { pid: late.pid, process: 0, origin: None, row: FindingRow { kind: "late_rank", text } }
+        PerProcess {
+            pid: late.pid,
+            process: 0,
+            origin: None,
+            row: FindingRow { kind: "late_rank", text },
+        }
     })
 }

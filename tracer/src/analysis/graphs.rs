@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::bounded::Bounded;
+use crate::accelerators::nvidia::PER_THREAD_STREAM;
+use crate::base::bounded::Bounded;
+use crate::catalog::call::Call;
 use crate::catalog::{Kind, Role};
-use crate::correlate::Call;
-use crate::record::Handle;
-use crate::summary::{GraphRow, ResourceRow};
-use crate::vendor::PER_THREAD_STREAM;
+use crate::model::record::Handle;
+use crate::model::summary::{GraphRow, ResourceRow};
 
 /// A stream's handle, and the thread if each thread has its own stream under that handle.
 type StreamKey = (u64, u32);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::bounded::Bounded;
+use crate::base::bounded::Bounded;
 use crate::catalog::Role;
-use crate::correlate::Call;
-use crate::record::Handle;
-use crate::summary::HeapRow;
+use crate::catalog::call::Call;
+use crate::model::record::Handle;
+use crate::model::summary::HeapRow;
 
 const STATE_AFTER: &[(&str, &str)] = &[
     ("init", "created"),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use npu_trace_common::bucket_bounds;
 
 use crate::catalog::Api;
-use crate::event::Totals;
-use crate::summary::{ApiRow, Bucket, Sampled};
+use crate::model::event::Totals;
+use crate::model::summary::{ApiRow, Bucket, Sampled};
 
 /// The bucket of `u64::MAX`.
 const LAST_BUCKET: u16 = 1919;

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use super::allocations::Origin;
-use super::bounded::Bounded;
+use super::allocations::AllocationOrigin;
 use super::devices::Device;
-use crate::record::MemoryKind;
-use crate::summary::MemoryRow;
+use crate::base::bounded::Bounded;
+use crate::model::record::MemoryKind;
+use crate::model::summary::MemoryRow;
 
 const MAX_BLOCKS: usize = 1 << 20;
 
@@ -25,7 +25,7 @@ pub struct Block {
     pub kind: MemoryKind,
     pub device: Option<Device>,
     pub bytes: Option<u64>,
-    pub origin: Origin,
+    pub origin: AllocationOrigin,
 }
 
 struct Entry {
@@ -238,7 +238,7 @@ mod tests {
             kind: MemoryKind::Device,
             device: None,
             bytes: Some(bytes),
-            origin: Origin::default(),
+            origin: AllocationOrigin::default(),
         }
     }
 

@@ -1,9 +1,9 @@
 //! The marks and ranges that a program sets.
 
-use super::bounded::Bounded;
+use crate::base::bounded::Bounded;
+use crate::catalog::call::Call;
 use crate::catalog::{Kind, Role};
-use crate::correlate::Call;
-use crate::record::{Activity, Marker, Record};
+use crate::model::record::{Activity, Marker, Record};
 
 const MAX_OPEN_UNDER_ONE_ID: usize = 4096;
 

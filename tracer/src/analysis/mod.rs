@@ -2,7 +2,6 @@
 
 mod allocations;
 mod arrivals;
-mod bounded;
 mod callers;
 mod collectives;
 mod counters;
@@ -10,6 +9,7 @@ mod devices;
 mod dispatches;
 mod findings;
 mod graphs;
+pub mod hangs;
 mod heaps;
 mod latency;
 mod ledger;
@@ -25,18 +25,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use bounded::Bounded;
 pub use counters::merge_counter;
 pub use latency::merge_rows;
 use process::Process;
 use profiler::Clocks;
 use rustc_hash::FxHashMap;
 
-use crate::by_slot::BySlot;
-use crate::catalog::{Api, parse_row};
-use crate::event::{Consumer, Fact, Gap, GapKind, Hit, Meta, ProcessId};
-use crate::record::Record;
-use crate::summary::{Coverage, MemoryRow};
+use crate::accelerators::CATALOG;
+use crate::base::bounded::Bounded;
+use crate::base::by_slot::BySlot;
+use crate::catalog::Api;
+use crate::model::event::{Consumer, Gap, GapKind, Meta, Metadata, ProbeEvent, ProcessId};
+use crate::model::record::Record;
+use crate::model::summary::{Coverage, MemoryRow};
 
 const MAX_NOTES: usize = 100;
 const MAX_PROCESSES: usize = 16384;
@@ -189,7 +190,7 @@ impl<S: Sink> Analysis<S> {
         let api = match self.rows.get(row) {
             Some(api) => api.clone(),
             None => {
-                let api = parse_row(row, self.meta.arch).context(
+                let api = CATALOG.parse_row(row, self.meta.arch).context(
                     "it describes an API in a way that this version does not know; upgrade npu-trace",
                 )?;
                 self.rows.entry(row.clone()).or_insert(api.into()).clone()
@@ -228,13 +229,13 @@ impl<S: Sink> Analysis<S> {
 }
 
 impl<S: Sink> Consumer for Analysis<S> {
-    fn fact(&mut self, fact: &Fact) -> Result<()> {
-        match fact {
-            Fact::Meta(meta) if self.meta.start_ns == 0 => {
+    fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
+        match metadata {
+            Metadata::Meta(meta) if self.meta.start_ns == 0 => {
                 self.shared.has_only_slow_calls = meta.slower_than_ns.is_some();
                 (self.meta, self.last_ns) = (meta.clone(), meta.start_ns);
             }
-            Fact::Process(info) => {
+            Metadata::Process(info) => {
                 if self.processes.len() < MAX_PROCESSES || self.processes.contains_key(&info.id) {
                     let process = self.processes.entry(info.id).or_default();
                     if process.start_ns == 0 {
@@ -249,42 +250,42 @@ impl<S: Sink> Consumer for Analysis<S> {
                     self.shared.hold_limit = (MAX_HELD / holders.count().max(1)).max(MIN_HELD_EACH);
                 }
             }
-            Fact::Api { slot, process, row } => self.define(*slot, *process, row)?,
-            Fact::Totals(totals) => {
+            Metadata::Api { slot, process, row } => self.define(*slot, *process, row)?,
+            Metadata::Totals(totals) => {
                 if let Some(slot) = self.slots.get(totals.slot)
                     && let Some(process) = self.processes.get_mut(&slot.process)
                 {
                     process.apis[slot.tally].totals = totals.clone();
                 }
             }
-            Fact::Symbol { process, address, name } => {
+            Metadata::Symbol { process, address, name } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.names.offer_symbol(*address, name);
                 }
             }
-            Fact::Caller { process, address, library } => {
+            Metadata::Caller { process, address, library } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.names.name_caller(*address, library);
                 }
             }
-            Fact::GpuKernel { process, address, kernel } => {
+            Metadata::GpuKernel { process, address, kernel } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.dispatches.name_kernel(*address, kernel.as_deref());
                 }
             }
-            Fact::Stacks { process, id, stacks } => {
+            Metadata::Stacks { process, id, stacks } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.callers.define(*id, stacks);
                 }
             }
-            Fact::Exec { process, time_ns } => {
+            Metadata::Exec { process, time_ns } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.exec_ns = Some(*time_ns);
                 }
             }
-            Fact::Exit { process } => self.exit(*process),
-            Fact::Gap(gap) => self.note(gap),
-            Fact::Window(window) => {
+            Metadata::Exit { process } => self.exit(*process),
+            Metadata::Gap(gap) => self.note(gap),
+            Metadata::Window(window) => {
                 if let Some(process) = self.processes.get_mut(&window.process) {
                     for calls in &window.calls {
                         let slot = self.slots.get(calls.slot);
@@ -296,12 +297,12 @@ impl<S: Sink> Consumer for Analysis<S> {
                     process.close_window(window, &mut self.shared, &mut self.sink);
                 }
             }
-            Fact::Overhead { process, added_ns } => {
+            Metadata::Overhead { process, added_ns } => {
                 if let Some(process) = self.processes.get_mut(process) {
                     process.added_ns = Some(*added_ns);
                 }
             }
-            Fact::Clock(sample) => {
+            Metadata::Clock(sample) => {
                 self.last_ns = self.last_ns.max(sample.monotonic_ns);
                 self.shared.clocks.add(*sample);
                 for process in self.processes.values_mut() {
@@ -311,16 +312,16 @@ impl<S: Sink> Consumer for Analysis<S> {
                     }
                 }
             }
-            Fact::Meta(_) | Fact::End => {}
+            Metadata::Meta(_) | Metadata::End => {}
         }
         self.sink.check()
     }
 
-    fn hit(&mut self, hit: &Hit) -> Result<()> {
-        if let Some(slot) = self.slots.get(hit.slot)
+    fn event(&mut self, event: &ProbeEvent) -> Result<()> {
+        if let Some(slot) = self.slots.get(event.slot)
             && let Some(process) = self.processes.get_mut(&slot.process)
         {
-            process.hit(slot.tally, hit, &mut self.shared, &mut self.sink);
+            process.event(slot.tally, event, &mut self.shared, &mut self.sink);
         }
         self.sink.check()
     }

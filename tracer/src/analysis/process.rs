@@ -5,7 +5,6 @@ use std::sync::Arc;
 use npu_trace_common::flag;
 
 use super::allocations::Allocations;
-use super::bounded::Bounded;
 use super::callers::Callers;
 use super::collectives::Collectives;
 use super::devices::Devices;
@@ -20,12 +19,14 @@ use super::sampling::Sampling;
 use super::slowdown::ThreadShares;
 use super::work::{self, Names, WorkTotals};
 use super::{Shared, Sink};
+use crate::accelerators::is_out_of_memory;
+use crate::base::bounded::Bounded;
+use crate::catalog::call::{Call, OpenCall};
+use crate::catalog::pairing::OpenCalls;
 use crate::catalog::{Api, Kind, Role};
-use crate::correlate::{Call, Open, OpenCalls};
-use crate::event::{Hit, ProcessInfo, Window};
-use crate::record::{Activity, Direction, Handle, Memory, MemoryKind, Record};
-use crate::summary::InFlightRow;
-use crate::vendor::is_out_of_memory;
+use crate::model::event::{ProbeEvent, ProcessInfo, SampleWindow};
+use crate::model::record::{Activity, Direction, Handle, Memory, MemoryKind, Record};
+use crate::model::summary::InFlightRow;
 
 #[derive(Default)]
 pub struct Process {
@@ -68,15 +69,21 @@ impl Process {
         self.collectives.process_rank = info.rank;
     }
 
-    pub fn hit(&mut self, tally: usize, hit: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
-        if self.exec_ns.take_if(|exec_ns| hit.time_ns > *exec_ns).is_some() {
+    pub fn event(
+        &mut self,
+        tally: usize,
+        event: &ProbeEvent,
+        shared: &mut Shared,
+        sink: &mut dyn Sink,
+    ) {
+        if self.exec_ns.take_if(|exec_ns| event.time_ns > *exec_ns).is_some() {
             self.begin_new_program(shared, sink);
         }
         if self.apis[tally].api.kind == Kind::Report {
-            return self.take_report(tally, hit, sink);
+            return self.take_report(tally, event, sink);
         }
-        while let Some(open) = self.open.take_finished(hit) {
-            let call = Call { open: &open, exit: open.is_ended_by(hit).then_some(hit) };
+        while let Some(open) = self.open.take_finished(event) {
+            let call = Call { open: &open, exit: open.is_ended_by(event).then_some(event) };
             if let Some(error) = call.error() {
                 self.apis[tally].count_error(error);
             }
@@ -85,13 +92,18 @@ impl Process {
                 return self.open.recycle(open);
             }
         }
-        if !hit.is_exit {
-            self.begin(tally, hit, shared, sink);
+        if !event.is_exit {
+            self.begin(tally, event, shared, sink);
         }
     }
 
-    pub fn close_window(&mut self, window: &Window, shared: &mut Shared, sink: &mut dyn Sink) {
-        let is_cut = |open: &Open| {
+    pub fn close_window(
+        &mut self,
+        window: &SampleWindow,
+        shared: &mut Shared,
+        sink: &mut dyn Sink,
+    ) {
+        let is_cut = |open: &OpenCall| {
             open.entry.time_ns <= window.end_ns
                 && window.calls.iter().any(|it| it.slot == open.entry.slot)
         };
@@ -101,7 +113,13 @@ impl Process {
         }
     }
 
-    fn begin(&mut self, tally: usize, entry: &Hit, shared: &mut Shared, sink: &mut dyn Sink) {
+    fn begin(
+        &mut self,
+        tally: usize,
+        entry: &ProbeEvent,
+        shared: &mut Shared,
+        sink: &mut dyn Sink,
+    ) {
         shared.last_id += 1;
         self.threads.count(entry);
         // The helper reports a dispatch from inside its doorbell, which must still be open then.
@@ -131,7 +149,7 @@ impl Process {
         if open.api.kind == Kind::Doorbell {
             self.take_store(entry, sink);
         }
-        let is_over = |open: &mut Box<Open>| open.is_only_counted();
+        let is_over = |open: &mut Box<OpenCall>| open.is_only_counted();
         if let Some(open) =
             may_be_over.then(|| self.open.take_innermost_if(entry.tid, is_over)).flatten()
         {
@@ -396,7 +414,7 @@ impl Process {
         self.names = Names::default();
     }
 
-    fn end_open_calls(&mut self, shared: &mut Shared, sink: &mut dyn Sink) -> Vec<Open> {
+    fn end_open_calls(&mut self, shared: &mut Shared, sink: &mut dyn Sink) -> Vec<OpenCall> {
         let open = self.open.take_all();
         for open in &open {
             shared.is_ending = open.awaits_return();
@@ -443,7 +461,7 @@ impl Process {
     }
 }
 
-pub fn in_flight(open: &Open) -> Option<InFlightRow> {
+pub fn in_flight(open: &OpenCall) -> Option<InFlightRow> {
     let (tid, start_ns) = (open.entry.tid, open.entry.time_ns);
     open.awaits_return().then(|| InFlightRow { tid, name: open.api.name.clone(), start_ns })
 }

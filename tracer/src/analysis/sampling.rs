@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::catalog::call::OpenCall;
 use crate::catalog::{Api, Kind};
-use crate::correlate::Open;
-use crate::summary::{ApiRow, Sampled};
+use crate::model::summary::{ApiRow, Sampled};
 
 #[derive(Default)]
 pub struct Sampling {
@@ -24,7 +24,7 @@ impl Sampling {
     }
 
     /// The call's return will not be seen, so all that is known is that it lasted until then.
-    pub fn cut(&mut self, open: &Open, end_ns: u64) {
+    pub fn cut(&mut self, open: &OpenCall, end_ns: u64) {
         if let Some((_, row)) = self.apis.get_mut(&open.api.name).filter(|_| open.awaits_return()) {
             row.cut_calls += 1;
             let at_least_ns = end_ns.saturating_sub(open.entry.time_ns);
@@ -65,23 +65,36 @@ impl Sampling {
 
 #[cfg(test)]
 mod tests {
-    use crate::analysis::{Analysis, NoRecords};
-    use crate::catalog::{CATALOG, Kind};
-    use crate::event::{Consumer, Fact, Hit, ProcessInfo, SampledCalls, Totals, Window};
+    use crate::accelerators::CATALOG;
+    use crate::analysis::Analysis;
+    use crate::analysis::NoRecords;
+    use crate::catalog::Kind;
+    use crate::model::event::Consumer;
+    use crate::model::event::Metadata;
+    use crate::model::event::ProbeEvent;
+    use crate::model::event::ProcessInfo;
+    use crate::model::event::SampleWindow;
+    use crate::model::event::SampledCalls;
+    use crate::model::event::Totals;
 
     #[test]
     fn a_call_that_its_window_cuts_off_has_a_lower_bound_and_is_not_in_flight() {
         let row = CATALOG.apis.iter().find(|api| api.kind == Kind::Sync).unwrap().row.clone();
         let mut analysis = Analysis::new(NoRecords);
-        analysis.fact(&Fact::Process(ProcessInfo::default().into())).unwrap();
-        analysis.fact(&Fact::Api { slot: 0, process: 0, row }).unwrap();
-        analysis.fact(&Fact::Totals(Totals { calls: 1, ..Totals::default() })).unwrap();
-        analysis.hit(&Hit { time_ns: 100, ..Hit::default() }).unwrap();
+        analysis.metadata(&Metadata::Process(ProcessInfo::default().into())).unwrap();
+        analysis.metadata(&Metadata::Api { slot: 0, process: 0, row }).unwrap();
+        analysis.metadata(&Metadata::Totals(Totals { calls: 1, ..Totals::default() })).unwrap();
+        analysis.event(&ProbeEvent { time_ns: 100, ..ProbeEvent::default() }).unwrap();
         assert_eq!(analysis.summary().in_flight.len(), 1);
 
         let calls = vec![SampledCalls { slot: 0, seen: 1, missed: 9 }];
         analysis
-            .fact(&Fact::Window(Window { process: 0, end_ns: 350, calls, is_saturated: false }))
+            .metadata(&Metadata::Window(SampleWindow {
+                process: 0,
+                end_ns: 350,
+                calls,
+                is_saturated: false,
+            }))
             .unwrap();
         analysis.finish();
         let summary = analysis.summary();

@@ -3,8 +3,8 @@
 //! Their cost is known for all threads together. But threads that run side by side pay at the same
 //! time, and the job is slowed only by what the busiest of them pays.
 
-use super::bounded::Bounded;
-use crate::event::Hit;
+use crate::base::bounded::Bounded;
+use crate::model::event::ProbeEvent;
 
 /// The price of a probe is an estimate, and may come out above the time that there was.
 const MAX_SHARE: f64 = 0.99;
@@ -19,7 +19,7 @@ struct Thread {
 pub struct ThreadShares(Bounded<u32, Thread>);
 
 impl ThreadShares {
-    pub fn count(&mut self, entry: &Hit) {
+    pub fn count(&mut self, entry: &ProbeEvent) {
         let first = || Thread { calls: 0, first_ns: entry.time_ns, last_ns: 0 };
         if let Some(thread) = self.0.get_or_insert_with(entry.tid, first) {
             (thread.calls, thread.last_ns) = (thread.calls + 1, entry.time_ns);
@@ -49,7 +49,9 @@ mod tests {
     fn slowdown(threads: &[[u64; 2]], added_ns: u64) -> f64 {
         let mut shares = ThreadShares::default();
         for (times, tid) in threads.iter().zip(1..) {
-            times.iter().for_each(|&time_ns| shares.count(&Hit { tid, time_ns, ..Hit::default() }));
+            times.iter().for_each(|&time_ns| {
+                shares.count(&ProbeEvent { tid, time_ns, ..ProbeEvent::default() })
+            });
         }
         shares.slowdown(added_ns, 1000)
     }

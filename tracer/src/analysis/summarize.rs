@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use super::findings::{self, Span};
 use super::process::{Process, in_flight};
 use super::{Analysis, Sink};
+use crate::base::units::{self, counted, duration};
 use crate::catalog::Kind;
-use crate::event::ProcessId;
-use crate::output::units::{self, counted, duration};
-use crate::summary::{Coverage, Of, ProcessRow, SlowCallRow, Summary, SummaryMeta};
+use crate::model::event::ProcessId;
+use crate::model::summary::{Coverage, PerProcess, ProcessRow, SlowCallRow, Summary, SummaryMeta};
 
 impl<S: Sink> Analysis<S> {
     /// Only the tables of one process.
@@ -110,9 +110,9 @@ fn add_process(summary: &mut Summary, process: &Process, last_ns: u64) {
     summary.coverage.evictions = summary.coverage.evictions.saturating_add(process.evictions());
 }
 
-fn add<T>(table: &mut Vec<Of<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
+fn add<T>(table: &mut Vec<PerProcess<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
     let (pid, id) = (process.info.pid, process.info.id);
-    table.extend(rows.into_iter().map(|row| Of { pid, process: id, origin: None, row }));
+    table.extend(rows.into_iter().map(|row| PerProcess { pid, process: id, origin: None, row }));
 }
 
 fn add_answers(summary: &mut Summary, process: &Process, last_ns: u64) {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::bounded::{Bounded, add_known};
 use super::counters::CounterTotals;
 use super::ledger::Ledger;
-use crate::bytes::demangle;
-use crate::catalog::{Element, Kind, Role};
-use crate::correlate::Call;
-use crate::record::{Activity, Direction, Kernel, Memcpy, Memset};
-use crate::summary::{CopyRow, KernelRow};
-use crate::vendor::structs::acl_batch_direction;
+use crate::accelerators::ascend::structs::{ACL_COPY_ATTRIBUTE, acl_batch_direction};
+use crate::base::bounded::{Bounded, add_known};
+use crate::base::text::demangle;
+use crate::catalog::call::Call;
+use crate::catalog::{Kind, Role};
+use crate::model::record::{Activity, Direction, Kernel, Memcpy, Memset};
+use crate::model::summary::{CopyRow, KernelRow};
 
 /// The size of a block, a copy or a fill, in however many dimensions the call gives it.
 pub fn extent(call: Call) -> Option<u64> {
@@ -52,7 +52,7 @@ pub fn copies(call: Call, ledger: &Ledger, mut each: impl FnMut(Memcpy)) {
     let attributes = call.bytes(Role::Attributes).unwrap_or_default();
     for (index, bytes) in (0..).zip(sizes) {
         let position = starts.iter().rposition(|&start| start <= index);
-        let offset = position.map(|position| position * Element::AclCopyAttribute.bytes());
+        let offset = position.map(|position| position * ACL_COPY_ATTRIBUTE.bytes);
         let attribute = offset.and_then(|offset| attributes.get(offset..));
         copy(Some(bytes), attribute.map(acl_batch_direction).unwrap_or_default());
     }

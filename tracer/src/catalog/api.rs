@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use npu_trace_common::Plan;
 
-use crate::record::{Direction, MemoryKind};
-use crate::vendor::enums::EnumType;
-use crate::vendor::results::ResultType;
+use super::enums::EnumType;
+use super::profiler::Profiler;
+use super::results::ResultType;
+use crate::model::record::{Direction, MemoryKind, Value};
 
 /// Declares an enum whose variants are written by name in rows.
 macro_rules! named {
@@ -92,7 +93,7 @@ named! {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Type {
     U8,
     U16,
@@ -101,28 +102,21 @@ pub enum Type {
     U64,
     F32,
     Pointer,
-    Enum(EnumType),
+    Enum(&'static EnumType),
     Dim3,
     Text,
     /// Bytes that are shown only as a digest.
     Id,
-    Array(Element),
+    Array(&'static Element),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Element {
-    U64,
-    HcclItem,
-    AclCopyAttribute,
-}
-
-impl Element {
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::U64 => 8,
-            Self::HcclItem | Self::AclCopyAttribute => 32,
-        }
-    }
+/// The type of an array's elements.
+#[derive(Debug)]
+pub struct Element {
+    /// What rows call the type.
+    pub spelling: &'static str,
+    pub bytes: usize,
+    pub decode: fn(&[u8]) -> Option<Value>,
 }
 
 /// Where an argument's value is in the events.
@@ -163,16 +157,19 @@ pub struct Api {
     /// The `resource=` or `step=` of the row.
     pub subject: String,
     /// A symbol that the file must define too, where the name alone is ambiguous.
-    pub beside: Option<String>,
+    pub requires_symbol: Option<String>,
     /// The domain of a runtime whose own use of this API is not the program's.
-    pub under: Option<String>,
+    pub parent_runtime: Option<String>,
+    /// The profiler that the API belongs to.
+    pub profiler: Option<&'static Profiler>,
     pub element_bytes: u64,
     pub asynchronous: bool,
     pub hot: bool,
     pub loads_tools: bool,
     pub has_secrets: bool,
     pub host_stub: bool,
-    pub rings: bool,
+    /// It submits work by ringing a doorbell, where the work is seen a second time.
+    pub rings_doorbell: bool,
     pub work_items: bool,
     pub not_current: bool,
     pub per_thread_stream: bool,

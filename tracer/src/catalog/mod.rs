@@ -1,76 +1,79 @@
-//! The functions that can be traced, as data.
+//! The grammar in which vendors describe their APIs, and how calls are read with it.
 
 mod abi;
 mod api;
+pub mod call;
+pub mod enums;
+pub mod pairing;
 mod parse;
+pub mod profiler;
+pub mod results;
 mod selection;
+mod vendor;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-pub use abi::Arch;
+use anyhow::Result;
 pub use api::{Api, Argument, Element, Kind, Role, Source, Type};
-pub use parse::row as parse_row;
 use rustc_hash::FxHashMap;
 pub use selection::{Selection, UserProbe};
+pub use vendor::{Operators, Vendor};
 
-const FILES: &[&str] = &[
-    include_str!("rows/acl.apis"),
-    include_str!("rows/hccl.apis"),
-    include_str!("rows/heap.apis"),
-    include_str!("rows/ascend_tools.apis"),
-    include_str!("rows/cuda.apis"),
-    include_str!("rows/cudart.apis"),
-    include_str!("rows/cupti.apis"),
-    include_str!("rows/nccl.apis"),
-    include_str!("rows/hsa.apis"),
-    include_str!("rows/hip.apis"),
-];
+use crate::base::arch::Arch;
 
-/// Operators have no rows of their own: any `aclnnX` with this twin is one.
-pub const OPERATOR_PREFIX: &str = "aclnn";
-pub const OPERATOR_TWIN: &str = "GetWorkspaceSize";
-pub const OPERATOR_DOMAIN: &str = "aclnn";
 pub const USER_DOMAIN: &str = "user";
 /// What a forwarder's target is called, after the forwarder's own name.
 pub const IMPLEMENTATION_SUFFIX: &str = "Impl";
 
+/// The APIs of all vendors.
 pub struct Catalog {
     pub apis: Vec<Arc<Api>>,
     by_name: FxHashMap<Arc<str>, usize>,
+    vendors: &'static [&'static Vendor],
 }
 
-pub static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-    let parse = |row: String| match parse_row(&row, Arch::HOST) {
-        Ok(api) => Arc::new(api),
-        Err(error) => panic!("built-in row {row}: {error:#}"),
-    };
-    let apis: Vec<_> = FILES.iter().flat_map(|file| rows_in(file)).map(parse).collect();
-    let by_name = apis.iter().enumerate().map(|(index, api)| (api.name.clone(), index)).collect();
-    Catalog { apis, by_name }
-});
-
 impl Catalog {
+    /// Panics on a bad row, since these are built in.
+    pub fn new(vendors: &'static [&'static Vendor]) -> Self {
+        let parse = |row: String| match parse::row(&row, Arch::HOST, vendors) {
+            Ok(api) => Arc::new(api),
+            Err(error) => panic!("built-in row {row}: {error:#}"),
+        };
+        let files = vendors.iter().flat_map(|vendor| vendor.rows);
+        let apis: Vec<_> = files.flat_map(|file| rows_in(file)).map(parse).collect();
+        let by_name =
+            apis.iter().enumerate().map(|(index, api)| (api.name.clone(), index)).collect();
+        Self { apis, by_name, vendors }
+    }
+
     pub fn get(&self, name: &str) -> Option<&Arc<Api>> {
         self.by_name.get(name).map(|&index| &self.apis[index])
     }
 
+    /// Reads a row that a recording holds, which may differ from today's row of that name.
+    pub fn parse_row(&self, row: &str, arch: Arch) -> Result<Api> {
+        parse::row(row, arch, self.vendors)
+    }
+
     pub fn domains(&self) -> Vec<&str> {
         let mut domains: Vec<&str> = self.apis.iter().map(|api| &*api.domain).collect();
-        domains.extend([OPERATOR_DOMAIN, USER_DOMAIN]);
+        domains.extend(self.operators().map(|family| family.domain).chain([USER_DOMAIN]));
         domains.sort_unstable();
         domains.dedup();
         domains
     }
-}
 
-/// Either phase of an operator.
-pub fn operator(symbol: &str) -> Option<Arc<Api>> {
-    let rest = match symbol.ends_with(OPERATOR_TWIN) {
-        true => "(workspace_bytes: *u64, executor: *ptr) prepare hot",
-        false => "(workspace: ptr, workspace_bytes: u64, executor: ptr, stream: ptr) operator",
-    };
-    let row = format!("{symbol}{rest} domain={OPERATOR_DOMAIN} result=acl");
-    parse_row(&row, Arch::HOST).ok().map(Arc::new)
+    pub fn operators(&self) -> impl Iterator<Item = &'static Operators> {
+        self.vendors.iter().filter_map(|vendor| vendor.operators.as_ref())
+    }
+
+    /// The API of either phase of an operator.
+    pub fn operator(&self, family: &Operators, symbol: &str) -> Option<Arc<Api>> {
+        let is_first_phase = symbol.ends_with(family.first_phase_suffix);
+        let rest = if is_first_phase { family.first_phase_row } else { family.row };
+        let row = format!("{symbol}{rest} domain={} result={}", family.domain, family.result);
+        self.parse_row(&row, Arch::HOST).ok().map(Arc::new)
+    }
 }
 
 /// A file's rows, each with its variants spelled out and its defaults filled in.
@@ -101,16 +104,6 @@ fn variants(pattern: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_row_parses_on_both_architectures_and_is_unique() {
-        assert_eq!(CATALOG.by_name.len(), CATALOG.apis.len());
-        for api in &CATALOG.apis {
-            for arch in [Arch::X86_64, Arch::Aarch64] {
-                assert_eq!(parse_row(&api.row, arch).unwrap().name, api.name);
-            }
-        }
-    }
 
     #[test]
     fn variants_and_defaults_are_spelled_out() {

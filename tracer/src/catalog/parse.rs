@@ -5,15 +5,19 @@
 use anyhow::{Context, Result, bail, ensure};
 use npu_trace_common::{MAX_WORDS, Plan, Read, doorbell, read, special};
 
-use super::abi::{Arch, Words};
+use super::Vendor;
+use super::abi::Words;
 use super::api::{Api, Argument, Element, Kind, Role, Source, Type};
-use crate::record::{Direction, MemoryKind};
-use crate::vendor::aql;
-use crate::vendor::enums::EnumType;
-use crate::vendor::profilers::Profiler;
-use crate::vendor::results::ResultType;
+use super::call::decode_plain;
+use super::results::ResultType;
+use crate::base::arch::Arch;
+use crate::model::record::{Direction, MemoryKind};
 
-pub fn row(row: &str, arch: Arch) -> Result<Api> {
+const U64_ELEMENT: Element =
+    Element { spelling: "u64", bytes: 8, decode: |bytes| decode_plain(Type::U64, bytes) };
+
+/// A row may use the types and error tables of any of `vendors`, as HIP's use CUDA's enums.
+pub fn row(row: &str, arch: Arch, vendors: &[&Vendor]) -> Result<Api> {
     let (name, rest) = row.split_once('(').context("no argument list")?;
     let (arguments, rest) = rest.rsplit_once(')').context("no end of the argument list")?;
     let mut attributes = rest.split_whitespace();
@@ -31,55 +35,68 @@ pub fn row(row: &str, arch: Arch) -> Result<Api> {
         memory: None,
         direction: None,
         subject: String::new(),
-        beside: None,
-        under: None,
+        requires_symbol: None,
+        parent_runtime: None,
+        profiler: None,
         element_bytes: 1,
         asynchronous: false,
         hot: false,
         loads_tools: false,
         has_secrets: false,
         host_stub: false,
-        rings: false,
+        rings_doorbell: false,
         work_items: false,
         not_current: false,
         per_thread_stream: ["_ptsz", "_ptds", "_spt"].iter().any(|end| name.ends_with(end)),
     };
     for attribute in attributes {
-        set_attribute(&mut api, attribute).with_context(|| format!("bad attribute {attribute}"))?;
+        set_attribute(&mut api, attribute, vendors)
+            .with_context(|| format!("bad attribute {attribute}"))?;
     }
-    let mut parser = Arguments { api: &mut api, words: Words::new(arch), lengths: Vec::new() };
+    let mut parser =
+        Arguments { api: &mut api, vendors, words: Words::new(arch), lengths: Vec::new() };
     for argument in split_outside_brackets(arguments) {
         parser.add(argument).with_context(|| format!("bad argument {argument}"))?;
     }
     parser.finish()?;
-    complete_plan(&mut api);
+    let vendor = vendors.iter().find(|vendor| vendor.domains.contains(&&*api.domain));
+    api.profiler = vendor
+        .and_then(|vendor| vendor.profiler)
+        .filter(|profiler| profiler.domain == &*api.domain);
+    complete_plan(&mut api, vendors);
     Ok(api)
 }
 
-fn set_attribute(api: &mut Api, attribute: &str) -> Option<()> {
+fn set_attribute(api: &mut Api, attribute: &str, vendors: &[&Vendor]) -> Result<()> {
     match attribute.split_once('=').unwrap_or((attribute, "")) {
         ("domain", value) => api.domain = value.into(),
-        ("result", value) => api.result = ResultType::from_name(value)?,
-        ("benign", value) => api.plan.benign = value.parse().ok()?,
-        ("memory", value) => api.memory = Some(MemoryKind::from_name(value)?),
-        ("direction", value) => api.direction = Some(Direction::from_name(value)?),
+        ("result", value) => {
+            api.result = ResultType::from_name(value, vendors).context("no such result")?
+        }
+        ("benign", value) => api.plan.benign = value.parse()?,
+        ("memory", value) => {
+            api.memory = Some(MemoryKind::from_name(value).context("no such memory")?)
+        }
+        ("direction", value) => {
+            api.direction = Some(Direction::from_name(value).context("no such direction")?)
+        }
         ("resource" | "step", value) => api.subject = value.into(),
-        ("beside", value) => api.beside = Some(value.into()),
-        ("under", value) => api.under = Some(value.into()),
-        ("element", value) => api.element_bytes = value.parse().ok()?,
+        ("beside", value) => api.requires_symbol = Some(value.into()),
+        ("under", value) => api.parent_runtime = Some(value.into()),
+        ("element", value) => api.element_bytes = value.parse()?,
         ("async", "") => api.asynchronous = true,
         ("hot", "") => api.hot = true,
         ("loads_tools", "") => api.loads_tools = true,
         // Rows in recordings of release 0.1 have this, which says nothing about the calls.
         ("unwinds", "") => {}
         ("host_stub", "") => api.host_stub = true,
-        ("rings", "") => api.rings = true,
+        ("rings", "") => api.rings_doorbell = true,
         ("work_items", "") => api.work_items = true,
         ("not_current", "") => api.not_current = true,
         ("per_thread_stream", "") => api.per_thread_stream = true,
-        _ => return None,
+        _ => bail!("no such attribute"),
     }
-    Some(())
+    Ok(())
 }
 
 fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
@@ -92,7 +109,7 @@ fn split_outside_brackets(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A type that fits in a struct, with its size.
-fn plain_type(spelling: &str) -> Result<(Type, usize)> {
+fn plain_type(spelling: &str, vendors: &[&Vendor]) -> Result<(Type, usize)> {
     Ok(match spelling {
         "u8" => (Type::U8, 1),
         "u16" => (Type::U16, 2),
@@ -102,12 +119,16 @@ fn plain_type(spelling: &str) -> Result<(Type, usize)> {
         "u64" => (Type::U64, 8),
         "ptr" => (Type::Pointer, 8),
         "dim3" => (Type::Dim3, 12),
-        _ => (Type::Enum(EnumType::from_name(spelling).context("unknown type")?), 4),
+        _ => {
+            let mut enums = vendors.iter().flat_map(|vendor| vendor.enums);
+            (Type::Enum(enums.find(|known| known.spelling == spelling).context("unknown type")?), 4)
+        }
     })
 }
 
 struct Arguments<'a> {
     api: &'a mut Api,
+    vendors: &'a [&'a Vendor],
     words: Words,
     /// For each array, its read and the name of its length, which may come later in the list.
     lengths: Vec<(usize, &'a str)>,
@@ -133,7 +154,7 @@ impl<'a> Arguments<'a> {
             self.api.plan.special = special::RECORD;
             self.output("ptr")?
         } else {
-            let (value_type, bytes) = plain_type(spelling)?;
+            let (value_type, bytes) = plain_type(spelling, self.vendors)?;
             (value_type, self.by_value(bytes))
         };
         self.push(name, spelling, value_type, source)
@@ -166,7 +187,7 @@ impl<'a> Arguments<'a> {
     }
 
     fn output(&mut self, pointee: &str) -> Result<(Type, Source)> {
-        let (value_type, bytes) = plain_type(pointee)?;
+        let (value_type, bytes) = plain_type(pointee, self.vendors)?;
         let plan = &mut self.api.plan;
         let index = plan.output_bytes.iter().position(|&bytes| bytes == 0);
         let index = index.context("more than two outputs")?;
@@ -189,14 +210,11 @@ impl<'a> Arguments<'a> {
 
     fn array(&mut self, array: &'a str) -> Result<(Type, Source)> {
         let (element, length) = array.split_once("; ").context("expected [TYPE; LENGTH]")?;
-        let element = match element {
-            "u64" => Element::U64,
-            "hccl_item" => Element::HcclItem,
-            "acl_copy_attribute" => Element::AclCopyAttribute,
-            _ => bail!("unknown element type"),
-        };
+        let elements = self.vendors.iter().flat_map(|vendor| vendor.elements);
+        let element = elements.chain([&U64_ELEMENT]).find(|known| known.spelling == element);
+        let element = element.context("unknown element type")?;
         let kind = if length == "communicator" { read::PER_RANK } else { read::ARRAY };
-        let index = self.read(kind, element.bytes() as u32)?;
+        let index = self.read(kind, element.bytes as u32)?;
         self.lengths.push((index, length));
         Ok((Type::Array(element), Source::Blob { index, offset: 0 }))
     }
@@ -207,7 +225,7 @@ impl<'a> Arguments<'a> {
             let (name, rest) = field.split_once(": ").context("expected NAME: TYPE@OFFSET")?;
             let (spelling, offset) = rest.split_once('@').context("no offset")?;
             let offset = usize::from(offset.parse::<u16>()?);
-            let (value_type, bytes) = plain_type(spelling)?;
+            let (value_type, bytes) = plain_type(spelling, self.vendors)?;
             let length = &mut self.api.plan.reads[index].bytes;
             *length = (*length).max((offset + bytes) as u32);
             self.push(name, spelling, value_type, Source::Blob { index, offset })?;
@@ -235,7 +253,7 @@ fn word_of(argument: Option<&Argument>) -> Option<u8> {
 }
 
 /// Adds what follows from the kind rather than from the types.
-fn complete_plan(api: &mut Api) {
+fn complete_plan(api: &mut Api, vendors: &[&Vendor]) {
     let is_output = |role| api.argument(role).is_some_and(|it| it.source == Source::Output(0));
     let remembered = match api.kind {
         Kind::Join if is_output(Role::Communicator) => {
@@ -253,15 +271,15 @@ fn complete_plan(api: &mut Api) {
     plan.failure = api.result.failure();
     plan.wants_caller =
         matches!(api.kind, Kind::Allocate | Kind::Launch | Kind::Profiler | Kind::Records).into();
-    plan.wants_caller |= u8::from(api.under.is_some());
+    plan.wants_caller |= u8::from(api.parent_runtime.is_some());
     if api.kind == Kind::Doorbell {
         (plan.reads[0].kind, plan.words) = (read::DOORBELL, doorbell::WORDS);
-        plan.queue = aql::QUEUE_LAYOUT;
+        plan.queue = vendors.iter().find_map(|vendor| vendor.queue).unwrap_or_default();
     }
     if api.kind == Kind::Prepare {
         (plan.special, plan.words) = (special::TRAILING_OUTPUTS, MAX_WORDS as u8);
     }
-    if let Some(profiler) = Profiler::of(&api.domain).filter(|_| api.kind == Kind::Records) {
+    if let Some(profiler) = api.profiler.filter(|_| api.kind == Kind::Records) {
         plan.record_texts = profiler.record_texts();
     }
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use wildmatch::WildMatch;
 
-use super::{Api, Arch, CATALOG, OPERATOR_PREFIX, USER_DOMAIN, parse_row};
+use super::{Api, Catalog, USER_DOMAIN, parse};
+use crate::base::arch::Arch;
 
 #[derive(Clone, PartialEq)]
 enum Subject {
@@ -16,8 +17,9 @@ enum Subject {
 }
 
 /// Rules in order; the last one that matches an API decides.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Selection {
+    catalog: &'static Catalog,
     rules: Vec<(Subject, bool)>,
     /// If not empty, everything outside these domains is off.
     only_domains: Vec<String>,
@@ -27,20 +29,26 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Wants no API.
+    pub fn none(catalog: &'static Catalog) -> Self {
+        Self { catalog, rules: vec![], only_domains: vec![], added: vec![], user_probes: vec![] }
+    }
+
     /// As `--api`, `--also`, `--skip`, `--domain` and `--probe` select.
     pub fn new(
+        catalog: &'static Catalog,
         apis: &[String],
         additions: &[String],
         skips: &[String],
         domains: &[String],
         user_probes: &[UserProbe],
     ) -> Result<Self> {
-        let mut selection = Self { user_probes: user_probes.to_vec(), ..Self::default() };
+        let mut selection = Self { user_probes: user_probes.to_vec(), ..Self::none(catalog) };
         for domain in domains {
-            check_domain(domain)?;
+            check_domain(catalog, domain)?;
             selection.only_domains.push(domain.clone());
         }
-        for domain in CATALOG.domains() {
+        for domain in catalog.domains() {
             selection.set_domain(domain, apis.is_empty() || domain == USER_DOMAIN)?;
         }
         for (patterns, enabled) in [(apis, true), (additions, true), (skips, false)] {
@@ -50,9 +58,11 @@ impl Selection {
         }
         selection.added = additions.iter().map(|pattern| WildMatch::new(pattern)).collect();
         let may_name_operator =
-            apis.iter().chain(additions).any(|pattern| may_match_operator(pattern))
-                || domains.iter().any(|domain| domain == super::OPERATOR_DOMAIN);
-        if !CATALOG.apis.iter().any(|api| selection.wants(api))
+            apis.iter().chain(additions).any(|pattern| may_match_operator(catalog, pattern))
+                || catalog
+                    .operators()
+                    .any(|family| domains.iter().any(|domain| domain == family.domain));
+        if !catalog.apis.iter().any(|api| selection.wants(api))
             && !may_name_operator
             && user_probes.is_empty()
         {
@@ -62,7 +72,7 @@ impl Selection {
     }
 
     pub fn set_domain(&mut self, domain: &str, enabled: bool) -> Result<()> {
-        check_domain(domain)?;
+        check_domain(self.catalog, domain)?;
         self.set(Subject::Domain(domain.to_owned()), enabled);
         Ok(())
     }
@@ -70,8 +80,10 @@ impl Selection {
     pub fn set_pattern(&mut self, pattern: &str, enabled: bool) -> Result<()> {
         let glob = WildMatch::new(pattern);
         let user_apis = self.user_probes.iter().map(|probe| &probe.api);
-        let names = CATALOG.apis.iter().chain(user_apis).map(|api| &*api.name);
-        if !may_match_operator(pattern) && !names.clone().any(|name| glob.matches(name)) {
+        let names = self.catalog.apis.iter().chain(user_apis).map(|api| &*api.name);
+        if !may_match_operator(self.catalog, pattern)
+            && !names.clone().any(|name| glob.matches(name))
+        {
             let hint = nearest(pattern, names).map(|name| format!("did you mean {name}? "));
             let hint = hint.unwrap_or_default();
             bail!("no API matches `{pattern}`; {hint}`npu-trace list` shows them all");
@@ -116,14 +128,16 @@ impl Selection {
 }
 
 /// Operators are only known once a library is seen, so a pattern for them cannot be checked.
-fn may_match_operator(pattern: &str) -> bool {
+fn may_match_operator(catalog: &Catalog, pattern: &str) -> bool {
     let literal = pattern.split(['*', '?']).next().unwrap_or_default();
-    literal.starts_with(OPERATOR_PREFIX)
-        || (literal != pattern && OPERATOR_PREFIX.starts_with(literal))
+    catalog.operators().any(|family| {
+        literal.starts_with(family.prefix)
+            || (literal != pattern && family.prefix.starts_with(literal))
+    })
 }
 
-fn check_domain(domain: &str) -> Result<()> {
-    let domains = CATALOG.domains();
+fn check_domain(catalog: &Catalog, domain: &str) -> Result<()> {
+    let domains = catalog.domains();
     if !domains.contains(&domain) {
         bail!("there is no domain `{domain}`; choose from {}", domains.join(", "));
     }
@@ -166,7 +180,10 @@ impl FromStr for UserProbe {
             Some((library, symbol)) if !library.is_empty() && is_symbol(symbol) => {
                 let arguments = "arg0: u64, arg1: u64, arg2: u64, arg3: u64, arg4: u64, arg5: u64";
                 let row = format!("{symbol}({arguments}) call domain={USER_DOMAIN} result=value");
-                Ok(Self { library: library.to_owned(), api: parse_row(&row, Arch::HOST)?.into() })
+                Ok(Self {
+                    library: library.to_owned(),
+                    api: parse::row(&row, Arch::HOST, &[])?.into(),
+                })
             }
             _ => bail!("write it as LIB:SYMBOL, such as libfoo.so:foo_run, with C++ names mangled"),
         }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
 use rustc_hash::FxHashMap;
 
-use crate::event::{Consumer, Fact, Hit};
+use crate::model::event::{Consumer, Metadata, ProbeEvent};
 
 /// The first byte of an item. A hit has a clear top bit, and its properties in the others.
 const FACT: u8 = 0x80;
@@ -124,98 +124,98 @@ impl<'a> Input<'a> {
     }
 }
 
-pub fn put_fact(out: &mut Vec<u8>, fact: &Fact) {
+pub fn put_fact(out: &mut Vec<u8>, metadata: &Metadata) {
     out.push(FACT);
-    put_bytes(out, &serde_json::to_vec(fact).expect("facts hold only strings and numbers"));
+    put_bytes(out, &serde_json::to_vec(metadata).expect("facts hold only strings and numbers"));
 }
 
 impl Codec {
-    pub fn put_hit(&mut self, out: &mut Vec<u8>, hit: &Hit) {
-        let pattern = self.patterns.entry((hit.slot, hit.is_exit)).or_default();
-        let shape = [hit.depth, hit.flags, hit.word_count];
+    pub fn put_hit(&mut self, out: &mut Vec<u8>, event: &ProbeEvent) {
+        let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
+        let shape = [event.depth, event.flags, event.word_count];
         let blobs =
-            hit.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
+            event.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
         let bit = |bit, is_set| if is_set { bit } else { 0 };
-        let head = bit(IS_EXIT, hit.is_exit)
-            | bit(NEW_TID, hit.tid != self.threads.tid)
-            | bit(NEW_SLOT, hit.slot != self.slot)
+        let head = bit(IS_EXIT, event.is_exit)
+            | bit(NEW_TID, event.tid != self.threads.tid)
+            | bit(NEW_SLOT, event.slot != self.slot)
             | bit(NEW_SHAPE, shape != pattern.shape)
             | bit(HAS_BLOBS, blobs != 0)
-            | bit(HAS_STACKS, hit.stacks != 0);
+            | bit(HAS_STACKS, event.stacks != 0);
         let room = self.room.get_or_insert([0; _]);
         let mut numbers = Numbers { room, length: 0 };
         numbers.byte(head);
         if head & NEW_TID != 0 {
-            numbers.difference(hit.tid.into(), self.threads.tid.into());
-            self.threads.switch_to(hit.tid);
+            numbers.difference(event.tid.into(), self.threads.tid.into());
+            self.threads.switch_to(event.tid);
         }
         if head & NEW_SLOT != 0 {
-            numbers.number(hit.slot.into());
+            numbers.number(event.slot.into());
         }
         if head & NEW_SHAPE != 0 {
             shape.into_iter().for_each(|byte| numbers.byte(byte));
         }
         let entry_ns = &mut self.threads.entry_ns;
-        let caller = if hit.is_exit { hit.first.wrapping_sub(*entry_ns) } else { hit.first };
-        if !hit.is_exit {
-            *entry_ns = hit.time_ns;
+        let caller = if event.is_exit { event.first.wrapping_sub(*entry_ns) } else { event.first };
+        if !event.is_exit {
+            *entry_ns = event.time_ns;
         }
-        let pairs = hit.words().iter().zip(&pattern.values[1..]).rev();
+        let pairs = event.words().iter().zip(&pattern.values[1..]).rev();
         let changed =
             pairs.fold(0u64, |bits, (word, before)| bits << 1 | u64::from(word != before));
         let mut changed = changed << 1 | u64::from(caller != pattern.values[0]);
         numbers.number(changed);
         while changed != 0 {
             let index = changed.trailing_zeros() as usize;
-            let value = index.checked_sub(1).map_or(caller, |word| hit.words[word]);
+            let value = index.checked_sub(1).map_or(caller, |word| event.words[word]);
             numbers.difference(value, std::mem::replace(&mut pattern.values[index], value));
             changed &= changed - 1;
         }
-        numbers.difference(hit.time_ns, self.time_ns);
-        if hit.stacks != 0 {
-            numbers.number(hit.stacks.into());
+        numbers.difference(event.time_ns, self.time_ns);
+        if event.stacks != 0 {
+            numbers.number(event.stacks.into());
         }
         numbers.append_to(out);
         if blobs != 0 {
             out.push(blobs);
-            hit.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
+            event.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
         }
         pattern.shape = shape;
-        (self.time_ns, self.slot) = (hit.time_ns, hit.slot);
+        (self.time_ns, self.slot) = (event.time_ns, event.slot);
     }
 
-    fn take_hit(&mut self, head: u8, input: &mut Input, hit: &mut Hit) -> Option<()> {
+    fn take_hit(&mut self, head: u8, input: &mut Input, event: &mut ProbeEvent) -> Option<()> {
         if head & NEW_TID != 0 {
             self.threads.switch_to(input.difference(self.threads.tid.into())? as u32);
         }
         if head & NEW_SLOT != 0 {
             self.slot = input.number()? as u32;
         }
-        (hit.is_exit, hit.tid, hit.slot) = (head & IS_EXIT != 0, self.threads.tid, self.slot);
-        let pattern = self.patterns.entry((hit.slot, hit.is_exit)).or_default();
+        (event.is_exit, event.tid, event.slot) = (head & IS_EXIT != 0, self.threads.tid, self.slot);
+        let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
         if head & NEW_SHAPE != 0 {
             pattern.shape = [input.byte()?, input.byte()?, input.byte()?];
         }
-        [hit.depth, hit.flags, hit.word_count] = pattern.shape;
+        [event.depth, event.flags, event.word_count] = pattern.shape;
         let mut changed = input.number()?;
         while changed != 0 {
             let value = pattern.values.get_mut(changed.trailing_zeros() as usize)?;
             *value = input.difference(*value)?;
             changed &= changed - 1;
         }
-        let words = pattern.values.get(1..1 + usize::from(hit.word_count))?;
-        hit.words[..words.len()].copy_from_slice(words);
+        let words = pattern.values.get(1..1 + usize::from(event.word_count))?;
+        event.words[..words.len()].copy_from_slice(words);
         self.time_ns = input.difference(self.time_ns)?;
-        hit.time_ns = self.time_ns;
+        event.time_ns = self.time_ns;
         let entry_ns = &mut self.threads.entry_ns;
-        hit.first = pattern.values[0].wrapping_add(if hit.is_exit { *entry_ns } else { 0 });
-        if !hit.is_exit {
-            *entry_ns = hit.time_ns;
+        event.first = pattern.values[0].wrapping_add(if event.is_exit { *entry_ns } else { 0 });
+        if !event.is_exit {
+            *entry_ns = event.time_ns;
         }
-        hit.stacks = if head & HAS_STACKS != 0 { input.number()? as u32 } else { 0 };
+        event.stacks = if head & HAS_STACKS != 0 { input.number()? as u32 } else { 0 };
         let blobs = if head & HAS_BLOBS != 0 { input.byte()? } else { 0 };
         for index in 0..MAX_BLOBS {
-            hit.blobs[index] =
+            event.blobs[index] =
                 if blobs & 1 << index != 0 { Some(input.bytes()?.into()) } else { None };
         }
         Some(())
@@ -224,14 +224,15 @@ impl Codec {
 
 /// Plays a chunk's content. Its checksum was right, so what cannot be read here is not damage.
 pub fn play(content: &[u8], consumer: &mut impl Consumer) -> Result<()> {
-    let (mut codec, mut input, mut hit) = (Codec::default(), Input(content), Hit::default());
+    let (mut codec, mut input, mut event) =
+        (Codec::default(), Input(content), ProbeEvent::default());
     while let Some(head) = input.byte() {
-        if head < SPARE && codec.take_hit(head, &mut input, &mut hit).is_some() {
-            consumer.hit(&hit)?;
+        if head < SPARE && codec.take_hit(head, &mut input, &mut event).is_some() {
+            consumer.event(&event)?;
         } else if head == FACT
-            && let Some(fact) = input.bytes().and_then(|json| serde_json::from_slice(json).ok())
+            && let Some(metadata) = input.bytes().and_then(|json| serde_json::from_slice(json).ok())
         {
-            consumer.fact(&fact)?;
+            consumer.metadata(&metadata)?;
         } else {
             bail!("it holds an item that this version does not know; upgrade npu-trace");
         }

@@ -3,6 +3,7 @@
 //! Each chunk repeats the definitions that its hits need, so damage costs only that chunk.
 
 mod codec;
+pub mod merge;
 mod reader;
 mod writer;
 
@@ -29,23 +30,9 @@ fn chunk_header(length: u32, checksum: u32) -> [u8; CHUNK_HEADER_BYTES] {
     header
 }
 
-/// Reads any bytes as a recording, and again as the content of one sound chunk.
+/// A recording whose only chunk is sound and holds these bytes.
 #[cfg(any(test, feature = "fuzzing"))]
-pub fn exercise(bytes: &[u8]) {
-    use crate::analysis::{Analysis, Sink};
-    struct Discard;
-    impl Sink for Discard {
-        fn record(&mut self, _record: crate::Record) {}
-    }
-    let mut wrapped = writer::file_header().to_vec();
-    wrapped.extend(writer::seal(bytes).expect("any bytes can be compressed"));
-    for file in [bytes, &wrapped] {
-        let mut analysis = Analysis::new(Discard);
-        let _ = read_from(file, &mut analysis);
-        analysis.finish();
-        let _ = crate::output::screen::render(&analysis.summary(), &Default::default());
-    }
+pub fn with_content(content: &[u8]) -> Vec<u8> {
+    let chunk = writer::seal(content).expect("any bytes can be compressed");
+    [&writer::file_header()[..], &chunk].concat()
 }
-
-#[cfg(test)]
-mod tests;

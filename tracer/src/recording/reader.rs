@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{CHUNK_HEADER_BYTES, FILE_MAGIC, MAX_CHUNK_BYTES, VERSION, chunk_header, codec};
-use crate::bytes::little_endian;
-use crate::event::{Consumer, Fact, GapKind, Hit, Meta};
+use crate::base::bytes::little_endian;
+use crate::model::event::{Consumer, GapKind, Meta, Metadata, ProbeEvent};
 
 const REMEDY: &str = "give a file that `npu-trace attach -o` or `run -o` wrote";
 
@@ -41,13 +41,13 @@ pub fn read_through<R: Read>(
 pub fn meta(path: &Path) -> Option<Meta> {
     struct First(Option<Meta>);
     impl Consumer for First {
-        fn fact(&mut self, fact: &Fact) -> Result<()> {
-            let Fact::Meta(meta) = fact else { return Ok(()) };
+        fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
+            let Metadata::Meta(meta) = metadata else { return Ok(()) };
             self.0 = Some(meta.clone());
             bail!("the rest is not needed")
         }
 
-        fn hit(&mut self, _hit: &Hit) -> Result<()> {
+        fn event(&mut self, _hit: &ProbeEvent) -> Result<()> {
             Ok(())
         }
     }
@@ -92,22 +92,22 @@ fn read_header(input: &mut impl Read) -> Result<()> {
 pub fn read_from(mut input: impl Read, consumer: &mut impl Consumer) -> Result<()> {
     read_header(&mut input)?;
     let mut chunks = Chunks { input, position: 12 };
-    let mut watcher = EndWatcher { consumer, has_ended: false };
+    let mut collector = EndWatcher { consumer, has_ended: false };
     loop {
         let start = chunks.position;
         let (skipped, next) = chunks.next()?;
         if skipped || matches!(next, Next::Damaged) {
             let sentence =
                 format!("The chunk at byte {start} is damaged, and its records are missing.");
-            watcher.fact(&Fact::gap(GapKind::DamagedChunk, 1, sentence))?;
+            collector.metadata(&Metadata::gap(GapKind::DamagedChunk, 1, sentence))?;
         }
         match next {
-            Next::Sound(content) => codec::play(&content, &mut watcher)?,
+            Next::Sound(content) => codec::play(&content, &mut collector)?,
             Next::Damaged => {}
-            Next::End if watcher.has_ended => return Ok(()),
+            Next::End if collector.has_ended => return Ok(()),
             Next::End => {
                 let sentence = "The recording ends early: the tracer was killed, ran out of disk, or is still running.";
-                return watcher.fact(&Fact::gap(GapKind::Blind, 1, sentence.to_owned()));
+                return collector.metadata(&Metadata::gap(GapKind::Blind, 1, sentence.to_owned()));
             }
         }
     }
@@ -176,12 +176,12 @@ struct EndWatcher<'a, C> {
 }
 
 impl<C: Consumer> Consumer for EndWatcher<'_, C> {
-    fn fact(&mut self, fact: &Fact) -> Result<()> {
-        self.has_ended |= *fact == Fact::End;
-        self.consumer.fact(fact)
+    fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
+        self.has_ended |= *metadata == Metadata::End;
+        self.consumer.metadata(metadata)
     }
 
-    fn hit(&mut self, hit: &Hit) -> Result<()> {
-        self.consumer.hit(hit)
+    fn event(&mut self, event: &ProbeEvent) -> Result<()> {
+        self.consumer.event(event)
     }
 }

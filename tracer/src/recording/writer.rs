@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::{Codec, put_fact};
 use super::{FILE_MAGIC, VERSION, chunk_header};
-use crate::by_slot::BySlot;
-use crate::event::{ClockSample, Fact, Hit, ProcessId};
+use crate::base::by_slot::BySlot;
+use crate::base::clock::ClockSample;
+use crate::model::event::{Metadata, ProbeEvent, ProcessId};
 
 const CHUNK_BYTES: usize = 1 << 20;
 const FAST_COMPRESSION: i32 = 1;
@@ -17,8 +18,8 @@ pub struct Writer<W> {
     out: W,
     content: Vec<u8>,
     codec: Codec,
-    meta: Option<Fact>,
-    processes: FxHashMap<ProcessId, Fact>,
+    meta: Option<Metadata>,
+    processes: FxHashMap<ProcessId, Metadata>,
     /// Most probed functions are never called, so a slot is written out only where it is used.
     slots: FxHashMap<u32, (ProcessId, Arc<str>)>,
     processes_in_chunk: FxHashSet<ProcessId>,
@@ -54,41 +55,43 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    pub fn hit(&mut self, hit: &Hit) -> io::Result<()> {
-        self.introduce_slot(hit.slot);
-        self.codec.put_hit(&mut self.content, hit);
+    pub fn event(&mut self, event: &ProbeEvent) -> io::Result<()> {
+        self.introduce_slot(event.slot);
+        self.codec.put_hit(&mut self.content, event);
         if self.content.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
-    pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
-        match fact {
-            Fact::Meta(_) => self.meta = Some(fact.clone()),
-            Fact::Process(info) => {
-                self.processes.insert(info.id, fact.clone());
+    pub fn metadata(&mut self, metadata: &Metadata) -> io::Result<()> {
+        match metadata {
+            Metadata::Meta(_) => self.meta = Some(metadata.clone()),
+            Metadata::Process(info) => {
+                self.processes.insert(info.id, metadata.clone());
                 self.processes_in_chunk.insert(info.id);
             }
-            Fact::Api { slot, process, row } => {
+            Metadata::Api { slot, process, row } => {
                 self.slots.insert(*slot, (*process, row.clone()));
                 self.slots_in_chunk.remove(*slot);
                 return Ok(());
             }
-            Fact::Totals(totals) => self.introduce_slot(totals.slot),
-            Fact::Window(window) => window.calls.iter().for_each(|it| self.introduce_slot(it.slot)),
-            Fact::Symbol { process, .. }
-            | Fact::Caller { process, .. }
-            | Fact::Stacks { process, .. }
-            | Fact::GpuKernel { process, .. } => self.introduce_process(*process),
-            Fact::Exit { process } => {
+            Metadata::Totals(totals) => self.introduce_slot(totals.slot),
+            Metadata::Window(window) => {
+                window.calls.iter().for_each(|it| self.introduce_slot(it.slot))
+            }
+            Metadata::Symbol { process, .. }
+            | Metadata::Caller { process, .. }
+            | Metadata::Stacks { process, .. }
+            | Metadata::GpuKernel { process, .. } => self.introduce_process(*process),
+            Metadata::Exit { process } => {
                 self.processes.remove(process);
                 self.slots.retain(|_, (owner, _)| owner != process);
             }
             _ => {}
         }
-        self.put(fact);
-        match fact {
-            Fact::End => self.flush(),
+        self.put(metadata);
+        match metadata {
+            Metadata::End => self.flush(),
             // The clock is sampled once a second, and whenever a process ends.
-            Fact::Clock(now) => {
+            Metadata::Clock(now) => {
                 let is_due =
                     |last: &ClockSample| now.monotonic_ns - last.monotonic_ns >= 400_000_000;
                 if self.last_clock.as_ref().is_none_or(is_due) || self.content.len() >= CHUNK_BYTES
@@ -102,20 +105,20 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    fn put(&mut self, fact: &Fact) {
+    fn put(&mut self, metadata: &Metadata) {
         if let Some(meta) =
-            self.meta.as_ref().filter(|meta| self.content.is_empty() && *meta != fact)
+            self.meta.as_ref().filter(|meta| self.content.is_empty() && *meta != metadata)
         {
             put_fact(&mut self.content, meta);
         }
-        put_fact(&mut self.content, fact);
+        put_fact(&mut self.content, metadata);
     }
 
     fn introduce_process(&mut self, process: ProcessId) {
         if self.processes_in_chunk.insert(process)
-            && let Some(fact) = self.processes.get(&process).cloned()
+            && let Some(metadata) = self.processes.get(&process).cloned()
         {
-            self.put(&fact);
+            self.put(&metadata);
         }
     }
 
@@ -130,7 +133,7 @@ impl<W: Write> Writer<W> {
         self.slots_in_chunk.insert(slot, ());
         if let Some((process, row)) = self.slots.get(&slot).cloned() {
             self.introduce_process(process);
-            self.put(&Fact::Api { slot, process, row });
+            self.put(&Metadata::Api { slot, process, row });
         }
     }
 

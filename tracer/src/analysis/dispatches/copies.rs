@@ -1,7 +1,7 @@
 //! The device times of asynchronous copies. One call may be carried out as several.
 
-use crate::analysis::bounded::Bounded;
-use crate::record::{Activity, Direction, Record};
+use crate::base::bounded::Bounded;
+use crate::model::record::{Activity, Direction, Record};
 
 #[derive(Default)]
 struct TimedCopy {

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use super::{CLAIM_NS, Cause, OpenCause, UNKNOWN_RUNTIME};
 use crate::analysis::Sink;
 use crate::analysis::process::Process;
+use crate::catalog::call::Call;
 use crate::catalog::{Kind, Role};
-use crate::correlate::Call;
-use crate::event::Hit;
-use crate::record::Record;
+use crate::model::event::ProbeEvent;
+use crate::model::record::Record;
 
 /// The domain whose calls are what a program sees of a dispatch.
 const LAUNCHER: &str = "hip";
@@ -35,7 +35,7 @@ impl Process {
     }
 
     /// The entry of a store to a signal, which is the innermost open call.
-    pub fn take_store(&mut self, entry: &Hit, sink: &mut dyn Sink) {
+    pub fn take_store(&mut self, entry: &ProbeEvent, sink: &mut dyn Sink) {
         let Some(cause) = self.open_cause(entry.tid).map(|it| it.cause.clone()) else { return };
         let has_rung = self.dispatches.store(entry, &cause, self.info.attached_late);
         if let Some(open) = self.dispatches.open.get_mut(&cause.id) {
@@ -44,22 +44,22 @@ impl Process {
         self.give_out(None, sink);
     }
 
-    pub fn take_report(&mut self, tally: usize, hit: &Hit, sink: &mut dyn Sink) {
+    pub fn take_report(&mut self, tally: usize, event: &ProbeEvent, sink: &mut dyn Sink) {
         let (api, mut copy) = (self.apis[tally].api.clone(), None);
-        match (api.subject.as_str(), hit.words()) {
+        match (api.subject.as_str(), event.words()) {
             ("state", &[state, queues]) => {
                 self.dispatches.is_runtime_unknown = state == UNKNOWN_RUNTIME;
                 self.dispatches.has_wrapped |= queues > 0;
             }
             ("dispatch", _) => {
-                let nested_in = self.open_cause(hit.tid).map(|open| {
+                let nested_in = self.open_cause(event.tid).map(|open| {
                     open.has_rung = true;
                     open.cause.clone()
                 });
-                self.dispatches.submitted(hit, nested_in);
+                self.dispatches.submitted(event, nested_in);
             }
             ("copy", &[token, src, dst]) => {
-                let calls = self.open.on_thread(hit.tid);
+                let calls = self.open.on_thread(event.tid);
                 if let Some(open) = calls.iter().find(|it| it.api.kind == Kind::Copy && !it.covered)
                 {
                     let ends = [src, dst].map(|device| u32::try_from(device as i32).ok());
@@ -68,12 +68,12 @@ impl Process {
             }
             ("done", &[token, start_ns, end_ns]) => {
                 let times = (1..=end_ns).contains(&start_ns).then_some((start_ns, end_ns));
-                self.dispatches.completed(token, times, hit.time_ns);
+                self.dispatches.completed(token, times, event.time_ns);
                 copy = self.dispatches.copies.completed(token, times);
             }
-            ("counter", _) => _ = self.dispatches.add_counter(hit),
-            ("thread_trace", _) => _ = self.dispatches.add_thread_trace(hit),
-            ("notice", _) => _ = self.dispatches.add_notice(hit),
+            ("counter", _) => _ = self.dispatches.add_counter(event),
+            ("thread_trace", _) => _ = self.dispatches.add_thread_trace(event),
+            ("notice", _) => _ = self.dispatches.add_notice(event),
             _ => {}
         }
         self.give_out(copy, sink);
@@ -85,7 +85,7 @@ impl Process {
         if dispatches.copies.awaits(id) && (call.open.captured || !call.succeeded()) {
             dispatches.copies.forget(id);
         }
-        let is_launch = call.api().rings && !call.open.captured && !call.open.covered;
+        let is_launch = call.api().rings_doorbell && !call.open.captured && !call.open.covered;
         let open = (!dispatches.open.is_empty()).then(|| dispatches.open.remove(&id)).flatten();
         // Without a store of its own, a launch was left to one of the runtime's threads.
         let Some(open) = open else { return is_launch && self.info.reads_dispatches };

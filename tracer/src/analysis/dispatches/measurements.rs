@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Dispatches;
-use crate::analysis::bounded::Bounded;
-use crate::bytes::text;
-use crate::event::Hit;
-use crate::output::units::counted;
-use crate::record::{Dispatch, ThreadTrace};
-use crate::vendor::counters::formula::{Formula, MAX_COUNTERS, MAX_OPERANDS, Reading};
+use crate::base::bounded::Bounded;
+use crate::base::bytes::text;
+use crate::base::units::counted;
+use crate::model::counters::{Formula, MAX_COUNTERS, MAX_OPERANDS, Reading};
+use crate::model::event::ProbeEvent;
+use crate::model::record::{Dispatch, ThreadTrace};
 
 const MAX_NOTICES: usize = 80;
 
@@ -22,36 +22,36 @@ pub struct Measurements {
 }
 
 impl Dispatches {
-    fn running_dispatch(&mut self, hit: &Hit) -> Option<&mut Dispatch> {
-        self.running.get_mut(hit.words().first()?)?.kernel.dispatch.as_deref_mut()
+    fn running_dispatch(&mut self, event: &ProbeEvent) -> Option<&mut Dispatch> {
+        self.running.get_mut(event.words().first()?)?.kernel.dispatch.as_deref_mut()
     }
 
-    pub(super) fn add_counter(&mut self, hit: &Hit) -> Option<()> {
-        let [Some(definition), Some(values), _] = &hit.blobs else { return None };
+    pub(super) fn add_counter(&mut self, event: &ProbeEvent) -> Option<()> {
+        let [Some(definition), Some(values), _] = &event.blobs else { return None };
         let parse = || Formula::parse(&text(definition)).map(Arc::new);
         let formula = self.measurements.formulas.get_or_insert_with(definition.clone(), parse)?;
         let operands =
             values.as_chunks().0.iter().take(MAX_OPERANDS).copied().map(u64::from_le_bytes);
         let reading = Reading { formula: formula.clone()?, operands: operands.collect() };
         self.measurements.has_counted_something |= reading.operands.iter().any(|&it| it != 0);
-        let counters = &mut self.running_dispatch(hit)?.counters;
+        let counters = &mut self.running_dispatch(event)?.counters;
         let is_first = counters.is_empty();
         counters.extend((counters.len() < MAX_COUNTERS).then_some(reading));
         self.row.counted += u64::from(is_first);
         Some(())
     }
 
-    pub(super) fn add_thread_trace(&mut self, hit: &Hit) -> Option<()> {
-        let &[dispatch, files, bytes, full] = hit.words() else { return None };
+    pub(super) fn add_thread_trace(&mut self, event: &ProbeEvent) -> Option<()> {
+        let &[dispatch, files, bytes, full] = event.words() else { return None };
         self.row.thread_traced += 1;
         self.measurements.full_buffers += u64::from(full != 0);
         let trace = ThreadTrace { dispatch, files, bytes, buffer_full: full != 0 };
-        self.running_dispatch(hit)?.thread_trace = Some(trace);
+        self.running_dispatch(event)?.thread_trace = Some(trace);
         Some(())
     }
 
-    pub(super) fn add_notice(&mut self, hit: &Hit) -> Option<()> {
-        let (notice, notices) = (text(hit.blobs[0].as_ref()?), &mut self.measurements.notices);
+    pub(super) fn add_notice(&mut self, event: &ProbeEvent) -> Option<()> {
+        let (notice, notices) = (text(event.blobs[0].as_ref()?), &mut self.measurements.notices);
         (notices.len() < MAX_NOTICES && !notices.contains(&notice)).then(|| notices.push(notice))
     }
 

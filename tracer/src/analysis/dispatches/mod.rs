@@ -15,13 +15,13 @@ use npu_trace_common::doorbell;
 use queue::Queue;
 use rustc_hash::FxHashMap;
 
-use super::bounded::Bounded;
-use crate::bytes::demangle;
-use crate::event::{Hit, ProcessInfo};
-use crate::record::{Activity, Dispatch, Handle, Kernel, Record};
-use crate::summary::{Coverage, DispatchRow};
-use crate::vendor::amdgpu::GpuKernel;
-use crate::vendor::aql::Packet;
+use crate::accelerators::amd::aql::Packet;
+use crate::base::bounded::Bounded;
+use crate::base::text::demangle;
+use crate::model::event::{ProbeEvent, ProcessInfo};
+use crate::model::gpu_kernel::GpuKernel;
+use crate::model::record::{Activity, Dispatch, Handle, Kernel, Record};
+use crate::model::summary::{Coverage, DispatchRow};
 
 /// How long a packet that another ring announced waits for a ring of its own.
 const CLAIM_NS: u64 = 500_000_000;
@@ -133,15 +133,15 @@ impl Dispatches {
     }
 
     /// A store to a signal. Says whether its dispatches, if any, are counted here.
-    fn store(&mut self, hit: &Hit, cause: &Arc<Cause>, is_late: bool) -> bool {
+    fn store(&mut self, event: &ProbeEvent, cause: &Arc<Cause>, is_late: bool) -> bool {
         self.stores += 1;
-        let (signal, rung) = (hit.words[0], hit.words[1]);
-        match hit.words().get(doorbell::OUTCOME).copied() {
-            Some(doorbell::READ) => return self.decode(hit, cause, is_late),
+        let (signal, rung) = (event.words[0], event.words[1]);
+        match event.words().get(doorbell::OUTCOME).copied() {
+            Some(doorbell::READ) => return self.decode(event, cause, is_late),
             Some(doorbell::OTHER_SIGNAL) => {}
             _ => self.row.failed_reads += 1,
         }
-        self.ring_wrapped(signal, rung, cause, hit.time_ns).is_some()
+        self.ring_wrapped(signal, rung, cause, event.time_ns).is_some()
     }
 
     /// The runtime takes every packet that is written, so a report may come before its ring.
@@ -173,16 +173,16 @@ impl Dispatches {
         Some(())
     }
 
-    fn decode(&mut self, hit: &Hit, cause: &Arc<Cause>, is_late: bool) -> bool {
-        let (signal, rung, id) = (hit.words[0], hit.words[1], hit.words[doorbell::QUEUE_ID]);
+    fn decode(&mut self, event: &ProbeEvent, cause: &Arc<Cause>, is_late: bool) -> bool {
+        let (signal, rung, id) = (event.words[0], event.words[1], event.words[doorbell::QUEUE_ID]);
         // What an older queue holds at its first ring may have been announced before the trace.
-        let is_new = self.new_queues.remove(&hit.words[doorbell::QUEUE]).is_some();
+        let is_new = self.new_queues.remove(&event.words[doorbell::QUEUE]).is_some();
         let first = if is_new {
             0
         } else if is_late {
             rung
         } else {
-            hit.words[doorbell::FIRST]
+            event.words[doorbell::FIRST]
         };
         let mut queue = self.take_queue(signal, id, first);
         let (mut was_read, mut is_counted) = (false, true);
@@ -191,7 +191,7 @@ impl Dispatches {
             pending.cause = Some(cause.clone());
             self.finish(pending);
         }
-        for (index, packet) in Packet::announced(hit) {
+        for (index, packet) in Packet::announced(event) {
             was_read |= index == rung;
             // The device took this ring's own packet on another thread's ring, and left its body.
             let was_dispatch = packet.is_invalid()
@@ -209,7 +209,7 @@ impl Dispatches {
                 let pending = Pending { kernel, cause: Some(cause.clone()), awaits_ring: None };
                 match index == rung || queue.unclaimed.len() >= queue::MAX_ENTRIES {
                     true => self.finish(pending),
-                    false => _ = queue.unclaimed.insert(index, (hit.time_ns, pending)),
+                    false => _ = queue.unclaimed.insert(index, (event.time_ns, pending)),
                 }
             }
         }
@@ -219,9 +219,9 @@ impl Dispatches {
     }
 
     /// The helper has put a dispatch on the hardware's queue. `nested_in` is the call around that.
-    fn submitted(&mut self, hit: &Hit, nested_in: Option<Arc<Cause>>) -> Option<()> {
-        let &[token, signal, index, id, device, _] = hit.words() else { return None };
-        let mut kernel = self.kernel(Packet::reported(hit)?, id, index);
+    fn submitted(&mut self, event: &ProbeEvent, nested_in: Option<Arc<Cause>>) -> Option<()> {
+        let &[token, signal, index, id, device, _] = event.words() else { return None };
+        let mut kernel = self.kernel(Packet::reported(event)?, id, index);
         kernel.execution.device = u32::try_from(device as i32).ok();
         let mut queue = self.take_queue(signal, id, index);
         let (cause, is_own) = queue.ring_of(index, nested_in.is_some()).unzip();

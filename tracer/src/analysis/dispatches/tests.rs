@@ -2,11 +2,12 @@
 
 use npu_trace_common::{doorbell, flag};
 
+use crate::accelerators::CATALOG;
 use crate::analysis::{Analysis, Sink};
-use crate::catalog::CATALOG;
-use crate::event::{ClockSample, Consumer, Fact, Hit, ProcessInfo};
-use crate::record::{Activity, Record};
-use crate::summary::DispatchRow;
+use crate::base::clock::ClockSample;
+use crate::model::event::{Consumer, Metadata, ProbeEvent, ProcessInfo};
+use crate::model::record::{Activity, Record};
+use crate::model::summary::DispatchRow;
 
 const SIGNAL: u64 = 0x1000;
 const STORE: u32 = 0;
@@ -29,33 +30,33 @@ impl Trace {
     fn new() -> Self {
         let mut analysis = Analysis::new(Records(Vec::new()));
         let info = ProcessInfo { reads_dispatches: true, has_helper: true, ..Default::default() };
-        analysis.fact(&Fact::Process(info.into())).unwrap();
+        analysis.metadata(&Metadata::Process(info.into())).unwrap();
         let names = ["hsa_signal_store_relaxed", "npu_trace_hsa_dispatch", "npu_trace_hsa_done"];
         for (slot, name) in (0..).zip(names) {
             let row = CATALOG.get(name).unwrap().row.clone();
-            analysis.fact(&Fact::Api { slot, process: 0, row }).unwrap();
+            analysis.metadata(&Metadata::Api { slot, process: 0, row }).unwrap();
         }
         Self(analysis)
     }
 
-    fn hit(&mut self, slot: u32, tid: u32, words: &[u64], types: &[u8]) {
-        let mut hit = Hit { slot, tid, flags: flag::NO_RETURN, ..Default::default() };
-        hit.word_count = words.len() as u8;
-        hit.words[..words.len()].copy_from_slice(words);
-        hit.blobs[0] = Some(types.iter().flat_map(|&kind| [kind; 64]).collect());
-        self.0.hit(&hit).unwrap();
+    fn event(&mut self, slot: u32, tid: u32, words: &[u64], types: &[u8]) {
+        let mut event = ProbeEvent { slot, tid, flags: flag::NO_RETURN, ..Default::default() };
+        event.word_count = words.len() as u8;
+        event.words[..words.len()].copy_from_slice(words);
+        event.blobs[0] = Some(types.iter().flat_map(|&kind| [kind; 64]).collect());
+        self.0.event(&event).unwrap();
     }
 
     fn ring(&mut self, tid: u32, first: u64, rung: u64, types: &[u8]) {
-        self.hit(STORE, tid, &[SIGNAL, rung, doorbell::READ, 0x2000, 1, first], types);
+        self.event(STORE, tid, &[SIGNAL, rung, doorbell::READ, 0x2000, 1, first], types);
     }
 
     fn ring_wrapped(&mut self, tid: u32, rung: u64) {
-        self.hit(STORE, tid, &[SIGNAL, rung, doorbell::OTHER_SIGNAL, 0, 0, 0], &[]);
+        self.event(STORE, tid, &[SIGNAL, rung, doorbell::OTHER_SIGNAL, 0, 0, 0], &[]);
     }
 
     fn submit(&mut self, tid: u32, index: u64) {
-        self.hit(DISPATCH, tid, &[index + 1, SIGNAL, index, 1, 0, 0], &[KERNEL]);
+        self.event(DISPATCH, tid, &[index + 1, SIGNAL, index, 1, 0, 0], &[KERNEL]);
     }
 
     /// Each dispatch's index and thread.
@@ -110,7 +111,7 @@ fn a_dispatch_that_another_thread_hands_to_the_hardware_belongs_to_its_ring() {
     trace.submit(40, 3);
     trace.ring_wrapped(30, 2);
     for token in [2, 1, 1, 77] {
-        trace.hit(DONE, 99, &[token, 100, 200], &[]);
+        trace.event(DONE, 99, &[token, 100, 200], &[]);
     }
     let (dispatches, row) = trace.finish();
     assert_eq!((dispatches, row.timed), (vec![(0, 10), (1, 20), (2, 30), (3, 40)], 2));
@@ -124,10 +125,10 @@ fn a_dispatch_that_ends_before_its_ring_waits_for_it() {
         trace.submit(tid, index);
     }
     for token in 1..=3 {
-        trace.hit(DONE, 99, &[token, 100, 200], &[]);
+        trace.event(DONE, 99, &[token, 100, 200], &[]);
     }
     let much_later = ClockSample { monotonic_ns: 1 << 40, realtime_ns: 0, ticks: 0 };
-    trace.0.fact(&Fact::Clock(much_later)).unwrap();
+    trace.0.metadata(&Metadata::Clock(much_later)).unwrap();
     trace.ring_wrapped(20, 1);
     trace.ring_wrapped(30, 4);
     assert_eq!(trace.finish().0, [(0, 10), (1, 20), (2, 30), (3, 30), (4, 30)]);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::event::ClockSample;
+use crate::base::clock::ClockSample;
 
 const HOUR_NS: u64 = 3_600_000_000_000;
 /// Device times are interpolated by the profiler, and may lie a little in the future.

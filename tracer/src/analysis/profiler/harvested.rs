@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::clock::{Clock, Clocks};
-use crate::bytes::{little_endian, text};
-use crate::correlate::decode_plain;
-use crate::record::{
+use crate::base::bytes::{little_endian, text};
+use crate::catalog::call::decode_plain;
+use crate::catalog::profiler::{Field, Layout, Profiler, RecordBlobs};
+use crate::model::record::{
     Activity, Collective, Direction, Kernel, Memcpy, Memset, ProfilerRecord, Value,
 };
-use crate::vendor::profilers::{Field, Layout, Profiler, RecordBlobs};
 
 pub struct Harvested {
     pub layout: &'static Layout,
@@ -79,10 +79,10 @@ impl Harvested {
         Some(clock)
     }
 
-    pub fn to_record(&self, profiler: Profiler) -> ProfilerRecord {
+    pub fn to_record(&self, profiler: &Profiler) -> ProfilerRecord {
         let named = |&(name, field, offset)| (name, self.decode(field, offset).unwrap_or_default());
         ProfilerRecord {
-            profiler: profiler.name(),
+            profiler: profiler.name,
             kind: self.layout.kind,
             start_ns: self.start_ns,
             end_ns: self.end_ns,

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::harvested::Harvested;
-use crate::bytes::digest;
-use crate::record::{Activity, Record};
+use crate::base::digest::digest;
+use crate::model::record::{Activity, Record};
 
 /// How far a converted time may lie outside its call.
 const SLACK_NS: u64 = 20_000;

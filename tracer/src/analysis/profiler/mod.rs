@@ -12,12 +12,12 @@ use join::{ApiMoment, ByShape, HeldCalls, ThreadVotes};
 pub use join::{Class, Held, shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::bytes::demangle;
+use crate::base::text::demangle;
+use crate::catalog::call::Call;
+use crate::catalog::profiler::Profiler;
 use crate::catalog::{Kind, Role};
-use crate::correlate::Call;
-use crate::record::{Activity, Direction, Record};
-use crate::summary::ProfilerRow;
-use crate::vendor::profilers::Profiler;
+use crate::model::record::{Activity, Direction, Record};
+use crate::model::summary::ProfilerRow;
 
 /// Records are joined when their burst has ended, or when this many wait.
 const MAX_WAITING: usize = 1 << 18;
@@ -29,7 +29,7 @@ pub type Finished<'a> = &'a mut dyn FnMut(Record, u64);
 
 #[derive(Default)]
 pub struct Profiling {
-    profiler: Option<Profiler>,
+    profiler: Option<&'static Profiler>,
     pub row: ProfilerRow,
     held: HeldCalls,
     /// Calls that ended before this were given out without waiting for their records.
@@ -52,9 +52,9 @@ impl Profiling {
     /// Learns from a successful call.
     pub fn observe(&mut self, call: Call, client: Option<&Arc<str>>) -> Option<()> {
         let api = call.api();
-        let profiler = *self.profiler.insert(Profiler::of(&api.domain)?);
+        let profiler = *self.profiler.insert(api.profiler?);
         let row = &mut self.row;
-        row.name = profiler.name();
+        row.name = profiler.name;
         if row.client.is_none() {
             row.client = client.cloned();
         }
@@ -79,7 +79,7 @@ impl Profiling {
         None
     }
 
-    fn harvest(&mut self, call: Call, profiler: Profiler) -> Option<()> {
+    fn harvest(&mut self, call: Call, profiler: &Profiler) -> Option<()> {
         let exit = call.exit?;
         self.row.records += 1;
         self.waiting.push(Harvested {

@@ -1,0 +1,11 @@
+//! Small tools that know nothing of tracing: units, bounded tables and safe text.
+
+pub mod arch;
+pub mod bounded;
+pub mod by_slot;
+pub mod bytes;
+pub mod clock;
+pub mod digest;
+pub mod secrets;
+pub mod text;
+pub mod units;

@@ -1,0 +1,26 @@
+//! `report --html`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+
+use super::args::Report;
+use super::output_file::OutputFile;
+use super::progress::Progress;
+use super::report::{keep_apis, play_watched};
+use super::{json_text, print, say};
+use crate::report::html::{self, Series};
+
+pub fn write(report: &Report, path: &Path) -> Result<ExitCode> {
+    let output = OutputFile::open(path)?;
+    let (series, progress) = (Series::of_apis(&report.api), Progress::on_terminal(&report.files));
+    let (mut summary, series) = play_watched(&report.files, series, progress, Series::watch)?;
+    let page = html::render(&summary, &series);
+    keep_apis(&mut summary, &report.api)?;
+    output.write_whole(page.as_bytes()).map_err(|error| {
+        anyhow!("cannot write {}: {error}; make room, or write it elsewhere", path.display())
+    })?;
+    say(&format!("wrote {}; open it in a browser", path.display()));
+    if report.display.json { print(&json_text(&summary)?) } else { Ok(ExitCode::SUCCESS) }
+}

@@ -1,0 +1,3 @@
+//! What the tracer knows of the frameworks above the runtimes, one folder each.
+
+pub mod pytorch;

@@ -1,0 +1,82 @@
+//! The processes of all recordings, among which a PID may occur more than once.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::event::{ProcessId, ProcessInfo};
+use crate::model::summary::RecordingId;
+use crate::report::text::screen::short_command;
+
+/// Above any real PID.
+const FIRST_SPARE_PID: u32 = 10_000_000;
+
+pub struct Process {
+    /// Its place among those of all recordings.
+    pub number: usize,
+    pub origin: RecordingId,
+    pub is_merged: bool,
+    pub info: Arc<ProcessInfo>,
+    /// The PID, unless another process of the export has that. Viewers know a process by it alone.
+    pub unique_pid: u32,
+    /// Such as `rank 3 node12 pid 3065 train.py`.
+    pub label: Arc<str>,
+    /// One of its records lies in the window.
+    pub is_shown: bool,
+}
+
+#[derive(Default)]
+pub struct Processes {
+    all: Vec<Process>,
+    taken_pids: FxHashSet<u32>,
+    /// These two are of the current recording.
+    by_id: FxHashMap<ProcessId, usize>,
+    by_pid: FxHashMap<u32, usize>,
+}
+
+impl Processes {
+    pub fn next_recording(&mut self) {
+        self.by_id.clear();
+        self.by_pid.clear();
+    }
+
+    pub fn describe(&mut self, info: &Arc<ProcessInfo>, origin: &RecordingId, is_merged: bool) {
+        let rank = info.rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
+        let label =
+            format!("{rank}{} pid {} {}", origin.host, info.pid, short_command(&info.command));
+        let number = *self.by_id.entry(info.id).or_insert(self.all.len());
+        if let Some(known) = self.all.get_mut(number) {
+            (known.info, known.label) = (info.clone(), label.into());
+            return;
+        }
+        self.by_pid.insert(info.pid, number);
+        let is_free = info.pid < FIRST_SPARE_PID && self.taken_pids.insert(info.pid);
+        self.all.push(Process {
+            number,
+            origin: origin.clone(),
+            is_merged,
+            info: info.clone(),
+            unique_pid: if is_free { info.pid } else { FIRST_SPARE_PID + number as u32 },
+            label: label.into(),
+            is_shown: false,
+        });
+    }
+
+    pub fn with_id(&self, id: ProcessId) -> Option<&Process> {
+        self.all.get(*self.by_id.get(&id)?)
+    }
+
+    /// The number of the latest process that had this PID.
+    pub fn with_pid(&self, pid: u32) -> Option<usize> {
+        self.by_pid.get(&pid).copied()
+    }
+
+    pub fn show(&mut self, number: usize) -> &Process {
+        self.all[number].is_shown = true;
+        &self.all[number]
+    }
+
+    pub fn all(&self) -> &[Process] {
+        &self.all
+    }
+}

@@ -1,0 +1,13 @@
+//! The live view. `model` takes the stream in, `panes` turns it into tables, `view` keeps what the
+//! user has chosen, and `draw` paints both.
+
+mod chart;
+pub mod draw;
+pub mod keys;
+mod model;
+mod panes;
+mod table;
+mod view;
+
+pub use model::TopModel;
+pub use view::View;

@@ -1,0 +1,3 @@
+//! Tests that span folders. They feed made-up streams, and need no root.
+
+mod recordings;
