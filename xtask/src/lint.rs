@@ -7,13 +7,14 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::cargo::cargo;
-use crate::ebpf;
 use crate::shell::{Run, cache, command, files_under, has_extension, repository, setup};
 use crate::steps::Steps;
+use crate::{ebpf, imports};
 
 pub fn run() -> Result<()> {
     setup(&["packages", "linters"])?;
     let mut steps = Steps::default();
+    steps.run("imports", imports::check);
     rust(&mut steps);
 
     let mut files = files_under(repository())?;

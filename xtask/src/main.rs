@@ -6,6 +6,7 @@ mod cargo;
 mod demo;
 mod dist;
 mod ebpf;
+mod imports;
 mod lint;
 mod process;
 mod shell;
@@ -26,7 +27,8 @@ Usage: cargo xtask COMMAND
   vm [--full] [--only MACHINE] [FILTER]
                           Run the smoke set, all tests, or those that FILTER names, under QEMU
                             MACHINE: x86_64-5.10, x86_64-6.1 or aarch64-5.10
-  lint                    Run rustfmt, clippy, shellcheck, ruff and mypy
+  lint [--imports]        Check the order of imports, and run rustfmt, clippy, shellcheck, ruff and mypy
+                            --imports: only the first
   build-ebpf [--check]    Rebuild tracer/probes/*.o, or fail if they are stale
   bench [PART...]         Measure the tracer beside empty probes, its peers and the last release
                             PART: calls, startup, jobs, volume, scaling, daemon or budget
@@ -64,6 +66,7 @@ fn dispatch(arguments: &[&str]) -> Option<Result<()>> {
         ["test", "--full"] => test::run(true),
         ["vm", options @ ..] => vm::run(&vm::Selection::parse(options)?),
         ["lint"] => lint::run(),
+        ["lint", "--imports"] => imports::check(),
         ["build-ebpf"] => ebpf::build(),
         ["build-ebpf", "--check"] => ebpf::check(),
         ["bench", parts @ ..] if parts.iter().all(bench::is_part) => bench::run(parts),
