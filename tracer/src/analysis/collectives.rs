@@ -8,7 +8,7 @@ use crate::base::digest::digest;
 use crate::catalog::call::Call;
 use crate::catalog::{Kind, Role};
 use crate::model::record::{Collective, Handle};
-use crate::model::summary::{CollectiveRow, LastCollectiveRow};
+use crate::model::summary::{CollectiveRow, LastCollectiveRow, SequenceFrom};
 
 #[derive(Default, Clone)]
 struct Communicator {
@@ -82,7 +82,8 @@ impl Collectives {
         let known = known.unwrap_or_default();
         let guessed_rank = self.process_rank.filter(|_| !known.creation_seen);
         let (rank, name) = (known.rank.or(guessed_rank), &call.api().name);
-        let sequence_from = if known.creation_seen { "init" } else { "attach" };
+        let sequence_from =
+            if known.creation_seen { SequenceFrom::Init } else { SequenceFrom::Attach };
         let bytes = bytes_of(call);
         let row = self.rows.get_or_insert_with((known.serial, name.clone()), || CollectiveRow {
             name: name.clone(),
@@ -118,7 +119,7 @@ impl Collectives {
             communicator_id: known.id.map(Handle),
             rank,
             sequence,
-            sequence_from: Some(sequence_from),
+            sequence_from: Some(if known.creation_seen { "init" } else { "attach" }),
             bytes,
             count: elements_of(call),
             data_type: call.enumerated(Role::Type).and_then(|(types, value)| types.name(value)),

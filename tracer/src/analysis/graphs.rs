@@ -38,7 +38,9 @@ impl Graphs {
     }
 
     pub fn captures(&self, call: Call) -> bool {
-        !self.capturing.is_empty() && call.api().kind.enqueues() && self.capture_of(call).is_some()
+        !self.capturing.is_empty()
+            && call.api().kind.is_stream_ordered()
+            && self.capture_of(call).is_some()
     }
 
     pub fn count_captured_launch(&mut self, call: Call) -> Option<()> {

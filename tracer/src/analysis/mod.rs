@@ -59,6 +59,11 @@ pub trait Sink {
         true
     }
 
+    /// Whether work should be held back until a profiler's records give its device times.
+    fn wants_device_times(&self) -> bool {
+        true
+    }
+
     fn wants_entries(&self) -> bool {
         false
     }
@@ -312,7 +317,7 @@ impl<S: Sink> Consumer for Analysis<S> {
                     }
                 }
             }
-            Metadata::Meta(_) | Metadata::End => {}
+            Metadata::Meta(_) | Metadata::Observation(_) | Metadata::End => {}
         }
         self.sink.check()
     }

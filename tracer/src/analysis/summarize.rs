@@ -9,7 +9,9 @@ use super::{Analysis, Sink};
 use crate::base::units::{self, counted, duration};
 use crate::catalog::Kind;
 use crate::model::event::ProcessId;
-use crate::model::summary::{Coverage, PerProcess, ProcessRow, SlowCallRow, Summary, SummaryMeta};
+use crate::model::summary::{
+    Coverage, PerProcess, ProcessRow, SequenceFrom, SlowCallRow, Summary, SummaryMeta,
+};
 
 impl<S: Sink> Analysis<S> {
     /// Only the tables of one process.
@@ -93,7 +95,9 @@ fn add_process(summary: &mut Summary, process: &Process, last_ns: u64) {
     add(&mut summary.kernels, process, process.work.kernels());
     let mut collectives: Vec<_> = process.collectives.rows().collect();
     if process.sampling.touches(&[Kind::Collective, Kind::Join, Kind::Leave]) {
-        collectives.iter_mut().for_each(|row| (row.sequence_from, row.bytes) = ("sampled", None));
+        collectives
+            .iter_mut()
+            .for_each(|row| (row.sequence_from, row.bytes) = (SequenceFrom::Sampled, None));
     }
     add(&mut summary.collectives, process, collectives);
     add(&mut summary.resources, process, process.resources.rows());

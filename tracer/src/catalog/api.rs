@@ -64,10 +64,25 @@ impl Kind {
         }
     }
 
-    /// Whether the call puts work on a stream, which a graph capture would take instead.
-    pub fn enqueues(self) -> bool {
+    /// Whether the call changes which memory is live.
+    pub fn changes_memory(self) -> bool {
+        matches!(self, Self::Allocate | Self::Free | Self::Map | Self::Unmap)
+    }
+
+    /// Whether the call is a collective, or changes a communicator.
+    pub fn uses_communicator(self) -> bool {
+        matches!(self, Self::Collective | Self::Join | Self::Leave)
+    }
+
+    /// Whether the call gives the device work to do.
+    pub fn enqueues_work(self) -> bool {
         use Kind::*;
-        matches!(self, Launch | Operator | Copy | Memset | Collective | Replay | Allocate | Free)
+        matches!(self, Launch | Operator | Copy | Memset | Collective | Replay | Doorbell)
+    }
+
+    /// Whether a graph capture on the call's stream would take the call, so that nothing runs.
+    pub fn is_stream_ordered(self) -> bool {
+        self.enqueues_work() || matches!(self, Self::Allocate | Self::Free)
     }
 }
 

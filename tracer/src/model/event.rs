@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frames::Stacks;
 use super::gpu_kernel::GpuKernel;
+use super::snapshot::Observation;
 use crate::base::arch::Arch;
 use crate::base::clock::ClockSample;
 
@@ -128,6 +129,8 @@ pub enum Metadata {
         process: ProcessId,
         added_ns: u64,
     },
+    /// Something that was read or sampled from outside, and is no API call.
+    Observation(Observation),
     /// Comes once a second.
     Clock(ClockSample),
     /// The trace ended in good order.

@@ -124,3 +124,8 @@ impl Snapshot {
         self.notes.dedup();
     }
 }
+
+/// What a source other than the probes has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "of", rename_all = "snake_case")]
+pub enum Observation {}

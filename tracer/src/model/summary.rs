@@ -265,6 +265,17 @@ pub struct CounterRow {
     pub mean: Option<f64>,
 }
 
+/// Where the numbering of a communicator's collectives starts.
+#[derive(Serialize, Clone, Copy, PartialEq, Debug)]
+#[serde(rename_all = "lowercase")]
+pub enum SequenceFrom {
+    /// At its creation, so that the numbers can be compared between ranks.
+    Init,
+    Attach,
+    /// A budget hid some collectives, so the numbers mean nothing.
+    Sampled,
+}
+
 #[derive(Serialize, Clone)]
 pub struct CollectiveRow {
     pub name: Arc<str>,
@@ -273,7 +284,7 @@ pub struct CollectiveRow {
     pub rank: Option<u32>,
     pub rank_source: Option<&'static str>,
     pub ranks: Option<u32>,
-    pub sequence_from: &'static str,
+    pub sequence_from: SequenceFrom,
     pub last_sequence: u64,
     pub calls: u64,
     pub bytes: Option<u64>,
@@ -403,7 +414,7 @@ pub struct LastCollectiveRow {
     pub communicator: Option<Handle>,
     pub communicator_id: Option<Handle>,
     pub sequence: Option<u64>,
-    pub sequence_from: &'static str,
+    pub sequence_from: SequenceFrom,
     pub start_ns: u64,
 }
 

@@ -35,7 +35,7 @@ impl Call {
     /// Watchdogs go on with the other calls all through a hang.
     pub fn is_work(&self) -> bool {
         let kind = self.api.kind;
-        kind.enqueues() || matches!(kind, Kind::Sync | Kind::Join | Kind::Prepare)
+        kind.is_stream_ordered() || matches!(kind, Kind::Sync | Kind::Join | Kind::Prepare)
     }
 
     /// Asks whether work is done, as a loop that waits for it would.

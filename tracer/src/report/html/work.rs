@@ -8,6 +8,7 @@ use super::plot::Plot;
 use super::{Page, who};
 use crate::base::units;
 use crate::model::summary::CollectiveRow;
+use crate::model::summary::SequenceFrom;
 use crate::report::merged;
 
 const CHARTED_RANKS: usize = 64;
@@ -59,8 +60,9 @@ impl Page<'_> {
         let mut all = Vec::from_iter(&self.summary.collectives);
         all.sort_by_key(|of| (of.row.rank, who(of)));
         // Sequences can be compared only if they count from the communicator's start.
-        let comparable =
-            |row: &CollectiveRow| row.communicator_id.filter(|_| row.sequence_from == "init");
+        let comparable = |row: &CollectiveRow| {
+            row.communicator_id.filter(|_| row.sequence_from == SequenceFrom::Init)
+        };
         let mut furthest = BTreeMap::<_, u64>::new();
         for of in &all {
             for whose in [None, Some(who(of))] {
@@ -73,8 +75,8 @@ impl Page<'_> {
             let lag = comparable(row)
                 .map(|id| furthest[&(Some(id), None)] - furthest[&(Some(id), Some(who(of)))]);
             let remark = match (row.sequence_from, lag) {
-                ("attach", _) => "counted since attach".to_owned(),
-                ("sampled", _) => "only those seen".to_owned(),
+                (SequenceFrom::Attach, _) => "counted since attach".to_owned(),
+                (SequenceFrom::Sampled, _) => "only those seen".to_owned(),
                 (_, Some(lag @ 1..)) => format!("{} behind", units::count(lag)),
                 _ => String::new(),
             };

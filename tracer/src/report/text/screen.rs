@@ -11,7 +11,7 @@ use super::histogram;
 use super::table::{cells, table};
 use crate::base::text::printable;
 use crate::base::units;
-use crate::model::summary::{ApiRow, PerProcess, Summary};
+use crate::model::summary::{ApiRow, PerProcess, SequenceFrom, Summary};
 use crate::report::merged;
 
 const API_ROWS: usize = 10;
@@ -208,8 +208,8 @@ impl Screen<'_> {
             let row = &of.row;
             let guessed = if row.rank_source == Some("environment") { " (launcher's)" } else { "" };
             let since = match row.sequence_from {
-                "attach" => " since attach",
-                "sampled" => " of those seen",
+                SequenceFrom::Attach => " since attach",
+                SequenceFrom::Sampled => " of those seen",
                 _ => "",
             };
             cells![

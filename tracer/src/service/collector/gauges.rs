@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::ProcessMetrics;
 use crate::catalog::{Kind, Role};
 use crate::linux::clock::now_ns;
-use crate::model::summary::{InFlightRow, Summary};
+use crate::model::summary::{InFlightRow, SequenceFrom, Summary};
 use crate::report::metrics::{Family, Labels, Registry, label};
 
 const OVERHEAD_ROUNDS: usize = 15;
@@ -108,7 +108,7 @@ impl ProcessMetrics {
         };
         let mut sequences = BTreeMap::new();
         for row in summary.collectives.iter().map(|it| &it.row) {
-            if let (Some(id), Some(rank), "init") =
+            if let (Some(id), Some(rank), SequenceFrom::Init) =
                 (row.communicator_id, row.rank, row.sequence_from)
                 && !is_point_to_point(&row.name)
                 && !self.is_incomplete(FIGURES[1].1)

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::{OTHER_ROWS, Screen, or_unknown, section};
 use crate::base::text::printable;
 use crate::base::units;
+use crate::model::summary::SequenceFrom;
 use crate::report::text::table::cells;
 
 const FINDINGS: usize = 5;
@@ -70,7 +71,8 @@ impl Screen<'_> {
             let row = &of.row;
             let [rank, sequence] = [row.rank.map(u64::from), row.sequence]
                 .map(|it| or_unknown(it, |it| it.to_string()));
-            let since = if row.sequence_from == "attach" { " since attach" } else { "" };
+            let since =
+                if row.sequence_from == SequenceFrom::Attach { " since attach" } else { "" };
             let age = units::duration(self.summary.end_ns(of).saturating_sub(row.start_ns));
             self.label(
                 of,
