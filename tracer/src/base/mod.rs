@@ -4,6 +4,7 @@ pub mod arch;
 pub mod bounded;
 pub mod by_slot;
 pub mod bytes;
+pub mod cache;
 pub mod clock;
 pub mod digest;
 pub mod secrets;

@@ -4,6 +4,7 @@ pub mod counters;
 pub mod event;
 pub mod frames;
 pub mod gpu_kernel;
+pub mod latency;
 pub mod record;
 pub mod snapshot;
 pub mod summary;

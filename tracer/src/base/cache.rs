@@ -1,0 +1,1 @@
+//! A cache of a fixed size.

@@ -1,0 +1,1 @@
+//! The one type for a distribution of durations.
