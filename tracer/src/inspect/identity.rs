@@ -1,5 +1,7 @@
 //! Who a process is to its launcher, its cluster and its devices.
 
+use std::path::PathBuf;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -8,13 +10,89 @@ use crate::base::secrets::mask_arguments;
 use crate::catalog::Vendor;
 use crate::linux::procfs::Task;
 
-/// In order of preference. These, the two below and the vendors' lists of visible devices are all
-/// that is kept of a target's environment.
-const RANK_VARIABLES: &[&str] =
-    &["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", LOCAL_RANK];
+/// A variable by which a launcher tells a process its rank.
+pub struct RankVariable {
+    pub name: &'static str,
+    /// The variable by which the same launcher tells how many ranks there are.
+    world_size: Option<&'static str>,
+}
+
+impl RankVariable {
+    /// Such a rank means nothing on another host.
+    pub fn is_local(&self) -> bool {
+        self.name == LOCAL_RANK
+    }
+}
+
+/// In order of preference.
+const RANK_VARIABLES: &[RankVariable] = &[
+    RankVariable { name: "RANK", world_size: Some("WORLD_SIZE") },
+    RankVariable { name: "OMPI_COMM_WORLD_RANK", world_size: Some("OMPI_COMM_WORLD_SIZE") },
+    RankVariable { name: "PMI_RANK", world_size: Some("PMI_SIZE") },
+    RankVariable { name: "PMIX_RANK", world_size: None },
+    RankVariable { name: "SLURM_PROCID", world_size: Some("SLURM_NTASKS") },
+    RankVariable { name: LOCAL_RANK, world_size: None },
+];
 const LOCAL_RANK: &str = "LOCAL_RANK";
 const SLURM_JOB: &str = "SLURM_JOB_ID";
+const MASTER_PORT: &str = "MASTER_PORT";
+const MAX_VALUE_CHARS: usize = 256;
 const MAX_COMMAND_CHARS: usize = 512;
+
+pub struct Rank {
+    pub number: u32,
+    pub variable: &'static RankVariable,
+    pub world_size: Option<u32>,
+}
+
+/// The few variables that we keep of a target's environment. The others may hold secrets.
+pub struct Environment(FxHashMap<&'static str, String>);
+
+impl Environment {
+    pub fn of(task: Task) -> Self {
+        Self::parse(&task.text("environ"))
+    }
+
+    fn parse(entries: &str) -> Self {
+        let mut allowed = vec![SLURM_JOB, MASTER_PORT];
+        allowed.extend(RANK_VARIABLES.iter().map(|variable| variable.name));
+        allowed.extend(RANK_VARIABLES.iter().filter_map(|variable| variable.world_size));
+        allowed.extend(VENDORS.iter().map(|vendor| vendor.visible_devices_variable));
+        let mut kept = FxHashMap::default();
+        for (name, value) in entries.split('\0').filter_map(|entry| entry.split_once('=')) {
+            if let Some(&name) = allowed.iter().find(|&&allowed| allowed == name) {
+                // Of two entries with one name, the process itself sees the first.
+                kept.entry(name).or_insert_with(|| value.chars().take(MAX_VALUE_CHARS).collect());
+            }
+        }
+        Self(kept)
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    fn number(&self, name: &str) -> Option<u32> {
+        self.get(name)?.parse().ok()
+    }
+
+    pub fn rank(&self) -> Option<Rank> {
+        RANK_VARIABLES.iter().find_map(|variable| {
+            let number = self.number(variable.name)?;
+            let world_size = variable.world_size.and_then(|name| self.number(name));
+            Some(Rank { number, variable, world_size })
+        })
+    }
+
+    pub fn slurm_job(&self) -> Option<&str> {
+        self.get(SLURM_JOB)
+    }
+
+    /// Where the ranks of a PyTorch job meet. It tells apart the jobs on one host.
+    pub fn master_port(&self) -> Option<u32> {
+        self.number(MASTER_PORT)
+    }
+}
 
 #[derive(Clone, Default, Serialize)]
 pub struct Identity {
@@ -30,84 +108,87 @@ pub struct Identity {
     pub command: String,
 }
 
-type Environment = FxHashMap<&'static str, String>;
-
 impl Identity {
+    /// `vendors` are those whose runtimes the process has loaded.
     pub fn of(task: Task, vendors: &[String]) -> Self {
-        let environment = allowed_environment(task);
-        let number = |name: &&str| environment.get(name)?.parse().ok();
-        let names = VENDORS.iter().find(|names| vendors.iter().any(|it| it == names.name));
-        let (device, physical_device) =
-            names.map(|names| device(task, names, &environment)).unwrap_or_default();
+        Self::with_environment(task, vendors, &Environment::of(task))
+    }
+
+    /// For a caller that has read the environment already.
+    pub fn with_environment(task: Task, vendors: &[String], environment: &Environment) -> Self {
+        let vendor = VENDORS.iter().find(|vendor| vendors.iter().any(|name| name == vendor.name));
+        let device = vendor.map(|vendor| device(task, vendor, environment)).unwrap_or_default();
         let cgroups = task.text("cgroup");
-        let arguments = task.text("cmdline");
-        let command = mask_arguments(arguments.trim_end_matches('\0').split('\0'));
-        let command =
-            if command.is_empty() { task.text("comm").trim_end().to_owned() } else { command };
         Self {
-            container_pid: task
-                .namespace_pids()
-                .split_first()
-                .and_then(|(_, inner)| inner.last().copied()),
+            container_pid: task.namespace_pids().into_iter().skip(1).next_back(),
             container: container(&cgroups),
             pod: pod(&cgroups),
-            slurm_job: environment.get(SLURM_JOB).cloned(),
-            rank: RANK_VARIABLES.iter().find_map(number),
-            device,
-            physical_device,
-            command: command.chars().take(MAX_COMMAND_CHARS).collect(),
+            slurm_job: environment.slurm_job().map(str::to_owned),
+            rank: environment.rank().map(|rank| rank.number),
+            device: device.logical,
+            physical_device: device.physical,
+            command: command(task).chars().take(MAX_COMMAND_CHARS).collect(),
         }
     }
 }
 
-fn allowed_environment(task: Task) -> Environment {
-    let visible = VENDORS.iter().map(|names| names.visible_devices_variable);
-    let allowed: Vec<_> =
-        RANK_VARIABLES.iter().copied().chain([SLURM_JOB]).chain(visible).collect();
-    let keep = |entry: &str| {
-        let (name, value) = entry.split_once('=')?;
-        Some((
-            *allowed.iter().find(|allowed| **allowed == name)?,
-            value.chars().take(256).collect(),
-        ))
-    };
-    task.text("environ").split('\0').filter_map(keep).collect()
+fn command(task: Task) -> String {
+    let arguments = task.text("cmdline");
+    let command = mask_arguments(arguments.trim_end_matches('\0').split('\0'));
+    if command.is_empty() { task.text("comm").trim_end().to_owned() } else { command }
 }
 
-/// The logical and the physical device.
-fn device(task: Task, names: &Vendor, environment: &Environment) -> (Option<u32>, Option<u32>) {
+#[derive(Default)]
+struct Device {
+    /// As the process numbers it.
+    logical: Option<u32>,
+    /// As the host numbers it.
+    physical: Option<u32>,
+}
+
+/// The best evidence is the one device file that the process has open. Next comes the list of
+/// devices that it may see, and last its local rank.
+fn device(task: Task, vendor: &Vendor, environment: &Environment) -> Device {
     // An entry that is no number is a device's UUID.
     let visible: Option<Vec<Option<u32>>> = environment
-        .get(names.visible_devices_variable)
+        .get(vendor.visible_devices_variable)
         .filter(|list| !list.is_empty())
         .map(|list| list.split(',').map(|entry| entry.trim().parse().ok()).collect());
-    let number =
-        |path: std::path::PathBuf| path.to_str()?.strip_prefix(names.device_file)?.parse().ok();
-    let mut open: Vec<u32> = task.open_files().filter_map(number).collect();
-    open.sort_unstable();
-    open.dedup();
-    let local_rank = environment.get(LOCAL_RANK).and_then(|rank| rank.parse::<u32>().ok());
-    match (&open[..], visible.as_deref()) {
-        (&[physical], Some([_])) => (Some(0), Some(physical)),
-        (&[physical], Some(visible)) => {
-            let logical = visible.iter().position(|&entry| entry == Some(physical));
-            (logical.map(|index| index as u32), Some(physical))
-        }
-        (&[physical], None) => {
-            (Some(position_among_device_files(task, names, physical)), Some(physical))
-        }
-        (_, Some(&[only])) => (Some(0), only),
-        (_, Some(visible)) => match local_rank.and_then(|rank| visible.get(rank as usize)) {
-            Some(&physical) => (local_rank, physical),
-            None => (None, None),
-        },
-        (_, None) => (local_rank, local_rank.filter(|_| task.namespace_pids().len() == 1)),
+
+    if let Some(physical) = only_open_device(task, vendor) {
+        let logical = match visible.as_deref() {
+            Some([_]) => Some(0),
+            Some(visible) => {
+                visible.iter().position(|&entry| entry == Some(physical)).map(|index| index as u32)
+            }
+            None => Some(position_among_device_files(task, vendor, physical)),
+        };
+        return Device { logical, physical: Some(physical) };
     }
+    let local_rank = environment.number(LOCAL_RANK);
+    match visible.as_deref() {
+        Some(&[only]) => Device { logical: Some(0), physical: only },
+        Some(visible) => match local_rank.and_then(|rank| visible.get(rank as usize)) {
+            Some(&physical) => Device { logical: local_rank, physical },
+            None => Device::default(),
+        },
+        None => {
+            let physical = local_rank.filter(|_| task.namespace_pids().len() == 1);
+            Device { logical: local_rank, physical }
+        }
+    }
+}
+
+fn only_open_device(task: Task, vendor: &Vendor) -> Option<u32> {
+    let number = |path: PathBuf| path.to_str()?.strip_prefix(vendor.device_file)?.parse().ok();
+    let mut open = task.open_files().filter_map(number);
+    let first = open.next()?;
+    open.all(|other: u32| other == first).then_some(first)
 }
 
 /// A container is given some of the host's device files, and numbers those from zero.
-fn position_among_device_files(task: Task, names: &Vendor, physical: u32) -> u32 {
-    let exists = |number: &u32| task.path(format!("root{}{number}", names.device_file)).exists();
+fn position_among_device_files(task: Task, vendor: &Vendor, physical: u32) -> u32 {
+    let exists = |number: &u32| task.path(format!("root{}{number}", vendor.device_file)).exists();
     if physical < 256 && task.namespace_pids().len() > 1 && exists(&physical) {
         return (0..physical).filter(exists).count() as u32;
     }
@@ -125,4 +206,30 @@ fn pod(cgroups: &str) -> Option<String> {
     let is_uid = |uid: &&str| uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == '_');
     let mut after = cgroups.split("pod").skip(1);
     after.find_map(|rest| rest.get(..36).filter(is_uid)).map(|uid| uid.replace('_', "-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_world_size_comes_from_the_launcher_that_gave_the_rank() {
+        let environment = Environment::parse(
+            "LOCAL_RANK=1\0WORLD_SIZE=64\0RANK=none\0SLURM_PROCID=5\0SLURM_NTASKS=8\0SLURM_PROCID=6",
+        );
+        let rank = environment.rank().unwrap();
+        assert_eq!(
+            (rank.number, rank.variable.name, rank.world_size),
+            (5, "SLURM_PROCID", Some(8))
+        );
+        assert!(!rank.variable.is_local());
+        assert!(Environment::parse("LOCAL_RANK=1").rank().unwrap().variable.is_local());
+    }
+
+    #[test]
+    fn other_variables_are_not_kept() {
+        let environment = Environment::parse("HF_TOKEN=secret\0RANKS=3\0MASTER_PORT=29500\0RANK");
+        assert_eq!(environment.0.len(), 1);
+        assert_eq!(environment.master_port(), Some(29500));
+    }
 }

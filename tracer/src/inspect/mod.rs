@@ -17,7 +17,7 @@ pub use elf::Elf;
 pub use elf_extras::Segment;
 pub use files::{Files, Function, MappedFile, lower_layers};
 pub use gpu_code::GpuCode;
-pub use identity::Identity;
+pub use identity::{Environment, Identity};
 pub use probes::{Place, Probe, Probes};
 pub use resolver::Readings;
 pub use scope::Scope;

@@ -6,12 +6,9 @@
 //! after our end.
 
 use std::io;
-use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use super::launch::fork;
-use super::process::{pidfd, wait};
-use super::wait_readable;
+use super::process::{pidfd, wait, wait_until_ended};
 
 /// There must be only one thread.
 pub fn drop_anchor() -> io::Result<()> {
@@ -28,7 +25,7 @@ pub fn drop_anchor() -> io::Result<()> {
         libc::setpgid(0, 0);
         let in_the_group = fork(|| {
             libc::setpgid(0, job);
-            while !wait_readable(&[tracer.as_raw_fd()], Duration::from_secs(3600))[0] {}
+            wait_until_ended(&tracer);
             libc::setpgid(0, 0)
         });
         in_the_group.map_or(1, |child| wait(child as i32, 0).map_or(1, |_| 0))

@@ -4,12 +4,20 @@ use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use rustix::event::{PollFd, PollFlags, poll};
+
 use super::{checked, new_fd};
 
 /// Becomes readable when the whole process has ended.
 pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
     // SAFETY: the call takes no pointers and returns a new descriptor.
     unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+}
+
+/// Waits until the process has ended, without collecting it. It allocates nothing.
+pub fn wait_until_ended(pidfd: &OwnedFd) {
+    let mut entry = [PollFd::new(pidfd, PollFlags::IN)];
+    while poll(&mut entry, None).is_err() {}
 }
 
 /// The wait status of a process that has been collected.

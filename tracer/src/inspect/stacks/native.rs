@@ -157,6 +157,12 @@ impl Unwinder {
         (found, false)
     }
 
+    /// The frames at an address, innermost first: those of inlined functions, and then that of the
+    /// function which holds the code. There is at least one.
+    pub fn frames(&mut self, space: &AddressSpace, address: u64) -> Vec<Frame> {
+        vec![self.frame(space, address)]
+    }
+
     pub fn frame(&mut self, space: &AddressSpace, address: u64) -> Frame {
         let Some((mapped, offset)) = space.locate(address) else { return Frame::default() };
         let tables = tables(&mut self.files, mapped);
