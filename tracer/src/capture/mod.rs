@@ -11,10 +11,12 @@ mod ring;
 pub mod sampler;
 mod slow;
 mod stacks;
+mod stop;
 mod totals;
 mod windows;
 
 use std::io::{self, PipeWriter, Write};
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
@@ -25,9 +27,11 @@ use aya_log::EbpfLogger;
 use follower::Follower;
 use keeper::Keeper;
 use reader::Reader;
+use stop::StopCondition;
+pub use stop::{Ending, StopHandle};
 
 use crate::base::arch::Arch;
-use crate::catalog::Kind;
+use crate::catalog::{Kind, Selection};
 use crate::inspect::code::ExitStyle;
 use crate::inspect::{AddressSpace, Files, Scope};
 use crate::linux::procfs::{Task, descendants};
@@ -64,6 +68,8 @@ pub struct Session {
     follower: Option<(JoinHandle<()>, PipeWriter)>,
     governor: Option<BudgetController>,
     keeper: Keeper,
+    stop: StopCondition,
+    is_scope_open: bool,
     /// Closed only once the targets are probed, since a closing holds up new links.
     spent_meter: Option<CostCalibrator>,
 }
@@ -131,6 +137,8 @@ impl Session {
             keeper: Keeper::start(attacher.clone()),
             attacher,
             follower: None,
+            stop: StopCondition::default(),
+            is_scope_open: false,
             governor: None,
             spent_meter: meter,
         };
@@ -146,6 +154,7 @@ impl Session {
 
     /// Returns once the probes are live, and keeps them in step from then on.
     pub fn follow(&mut self, scope: Scope, is_late: bool) -> Result<()> {
+        self.is_scope_open = scope.is_open();
         let follower = Follower::start(&mut self.attacher(), scope, self.with_children, is_late)?;
         let (attacher, (stopped, stop)) = (self.attacher.clone(), io::pipe()?);
         self.follower = Some((std::thread::spawn(move || follower.run(&attacher, &stopped)), stop));
@@ -156,6 +165,48 @@ impl Session {
     /// blocked in its output then and does not come to `finish`.
     pub fn stop_even_if_blocked(&self, duration: Option<Duration>, is_stopped: Arc<AtomicBool>) {
         self.keeper.set_end(duration, is_stopped);
+    }
+
+    /// Ends `run` at the handle's word, or after `duration`. The probes are taken out on time
+    /// even if the consumer is blocked in its output then.
+    pub fn stop_when(&mut self, handle: &StopHandle, duration: Option<Duration>) -> Result<()> {
+        self.reader.wake_on(handle.wakeup())?;
+        self.stop = StopCondition::new(handle, duration);
+        self.keeper.set_end(duration, handle.flag());
+        Ok(())
+    }
+
+    /// Passes the stream on until the session is stopped or its processes have ended, and then
+    /// finishes. `tick` follows each batch, and so comes at least once in each `batch` of time.
+    pub fn run<C: Consumer>(
+        &mut self,
+        consumer: &mut C,
+        batch: Duration,
+        mut tick: impl FnMut(&mut Self, &mut C) -> Result<ControlFlow<()>>,
+    ) -> Result<Ending> {
+        while !self.stop.is_met() && !self.has_ended() {
+            self.pump(batch, consumer)?;
+            if tick(self, consumer)?.is_break() {
+                break;
+            }
+        }
+        let ending = if self.has_ended() { Ending::ProcessesEnded } else { Ending::Stopped };
+        if ending == Ending::ProcessesEnded && self.is_scope_open {
+            return Err(anyhow!("the thread that follows processes failed; please report this"));
+        }
+        self.finish(consumer)?;
+        Ok(ending)
+    }
+
+    pub fn set_budget(&self, budget: f64) {
+        self.attacher().context.budget = Some(budget);
+    }
+
+    /// Returns once the probes are in step with it.
+    pub fn set_selection(&self, selection: Selection) {
+        let mut attacher = self.attacher();
+        attacher.context.policy.selection = selection;
+        attacher.refresh_all(None);
     }
 
     /// Whether all the followed processes have ended.

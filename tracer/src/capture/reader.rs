@@ -99,6 +99,10 @@ impl Reader {
         })
     }
 
+    pub fn wake_on(&self, fd: std::os::fd::BorrowedFd) -> std::io::Result<()> {
+        self.wakeups.add(fd, libc::EPOLLIN | libc::EPOLLET)
+    }
+
     /// The probes wake us only when the ring is filling, so that events come in batches.
     pub fn wait(&self, timeout: Duration) {
         if self.ring.end() - self.ring.position < self.kernel.ring_bytes as u64 / 16 {

@@ -33,6 +33,11 @@ pub fn clear_status() -> &'static str {
     if IS_STATUS_SHOWN.swap(false, Ordering::Relaxed) { "\r\x1b[K" } else { "" }
 }
 
+/// Says that the probes are live.
+pub fn announce(session: &Session) {
+    Trace::announce(session);
+}
+
 impl TraceArgs {
     pub fn options(&self) -> Result<Options> {
         let mut policy = self.choice.policy()?;
