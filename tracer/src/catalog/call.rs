@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use npu_trace_common::flag;
+use rustc_hash::FxHashMap;
 
 use super::enums::EnumType;
 use super::{Api, Argument, Kind, Role, Source, Type};
 use crate::base::bytes::{little_endian, text};
 use crate::base::digest::digest;
 use crate::model::event::ProbeEvent;
+use crate::model::frames::Stacks;
 use crate::model::record::{self, Activity, Handle, Record, Value};
 
 /// A call whose entry was seen.
@@ -240,24 +242,78 @@ impl<'a> Call<'a> {
 
     /// The parts of the record that the call alone decides.
     pub fn to_record(self) -> record::Call {
+        let mut record = blank_record(self.api());
+        self.fill_in(&mut record);
+        self.fill_in_arguments(&mut record);
+        record
+    }
+
+    /// `record` must be of the same API.
+    fn fill_in(self, record: &mut record::Call) {
+        record.parent_id = self.open.parent_id;
+        record.prepared_by = self.open.prepared_by;
+        record.start_ns = self.start_ns();
+        record.end_ns = self.end_ns();
+        record.captured = self.open.captured;
+    }
+
+    fn fill_in_arguments(self, record: &mut record::Call) {
         let api = self.api();
-        let named = |argument: &Argument| {
-            (argument.name.clone(), self.value_of(argument).unwrap_or_default())
-        };
-        record::Call {
-            name: api.name.clone(),
-            domain: api.domain.clone(),
-            parent_id: self.open.parent_id,
-            prepared_by: self.open.prepared_by,
-            start_ns: self.start_ns(),
-            end_ns: self.end_ns(),
-            result: self.result().map(|result| api.result.value(result)).unwrap_or_default(),
-            error: self.error(),
-            args: api.arguments.iter().map(named).collect(),
-            stream: self.handle(Role::Stream),
-            captured: self.open.captured,
-            ..Default::default()
+        record.result = self.result().map(|result| api.result.value(result)).unwrap_or_default();
+        record.error = self.error();
+        record.stream = self.handle(Role::Stream);
+        for (argument, (_, value)) in api.arguments.iter().zip(&mut record.args) {
+            *value = self.value_of(argument).unwrap_or_default();
         }
+    }
+}
+
+/// What the records of all calls to an API have in common.
+fn blank_record(api: &Api) -> record::Call {
+    let unknown = |argument: &Argument| (argument.name.clone(), Value::Unknown);
+    record::Call {
+        name: api.name.clone(),
+        domain: api.domain.clone(),
+        args: api.arguments.iter().map(unknown).collect(),
+        ..Default::default()
+    }
+}
+
+/// What a call's record holds that the call itself does not know.
+pub struct Surroundings<'a> {
+    pub pid: u32,
+    pub device: Option<u32>,
+    pub stacks: Option<&'a Arc<Stacks>>,
+}
+
+/// One record for each API, which is written over for each call.
+///
+/// Making and dropping a new record, with a shared name for each argument, would take longer than
+/// decoding and analysing the call.
+#[derive(Default)]
+pub struct CallRecords {
+    /// By the API's address. Holding the API keeps another from getting that address.
+    by_api: FxHashMap<usize, (Arc<Api>, Record)>,
+}
+
+impl CallRecords {
+    /// Without `with_arguments`, the arguments, result, error and stream are not to be read.
+    pub fn of(&mut self, call: Call, around: Surroundings, with_arguments: bool) -> &Record {
+        let api = &call.open.api;
+        let blank = || (api.clone(), call.caused(around.pid, Activity::Call(blank_record(api))));
+        let (_, record) = self.by_api.entry(Arc::as_ptr(api).addr()).or_insert_with(blank);
+        record.pid = around.pid;
+        record.tid = Some(call.tid());
+        record.correlation_id = Some(call.open.id);
+        if let Activity::Call(payload) = &mut record.activity {
+            call.fill_in(payload);
+            if with_arguments {
+                call.fill_in_arguments(payload);
+            }
+            payload.device = around.device;
+            payload.stacks = around.stacks.cloned();
+        }
+        record
     }
 }
 
