@@ -4,8 +4,13 @@
 #![no_std]
 
 pub mod exits;
-pub mod places;
+pub mod slot_table;
 pub mod stacks;
+
+pub use {
+    HistogramPage as Octave, MAX_COLD_CACHE_WEIGHT as FULL_CHILL, ProbeSite as Site,
+    slot_table as places,
+};
 
 /// Argument registers and stack words that one call can carry.
 pub const MAX_WORDS: usize = 24;
@@ -47,7 +52,7 @@ pub struct Namespace {
 /// What to do at a probed address. It may be an entry, an exit, or both.
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Site {
+pub struct ProbeSite {
     /// Names one API in one process, and indexes its totals.
     pub slot: u32,
     pub plan: u16,
@@ -254,54 +259,57 @@ pub mod flag {
     pub const OUTPUT: [u8; 2] = [1, 2];
 }
 
+/// The totals of one slot. The probes share them between threads, so there a `Word` is a cell.
 #[repr(C)]
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub calls: u64,
-    pub lost_events: u64,
+pub struct Counts<Word = u64> {
+    pub calls: Word,
+    pub lost_events: Word,
     /// The calls that have [`flag::MAY_RETURN_UNSEEN`].
-    pub unsure_calls: u64,
+    pub unsure_calls: Word,
     /// The other calls that are not [`role::TIMED`].
-    pub counted_calls: u64,
+    pub counted_calls: Word,
     /// The breakpoints that were hit, whatever came of it, and how many of them were stepped.
-    pub traps: u64,
-    pub steps: u64,
-    /// The sum of [`chill_after`] over its entries and exits.
-    pub chill: u64,
-    /// The processor of the latest hit that had any chill.
-    pub cpu: u64,
+    pub traps: Word,
+    pub steps: Word,
+    /// The sum of [`cold_cache_weight`] over its entries and exits.
+    pub chill: Word,
+    /// The processor of the latest trap that found the caches cold.
+    pub cpu: Word,
     /// Set by the tracer. An older frame may have missed its return while the probe was off.
-    pub enabled_ns: u64,
+    pub enabled_ns: Word,
 }
 
-/// The chill of a hit that finds nothing of the probes in the processor's caches.
-pub const FULL_CHILL: u64 = 16;
+/// The weight of a trap that finds nothing of the probes in the processor's caches.
+pub const MAX_COLD_CACHE_WEIGHT: u64 = 16;
 
-/// How cold the caches are once a thread has had no hit for this long. Busy neighbours empty
-/// them within a millisecond, and the budget must hold on such a host too.
+/// A trap costs more when the probes' code and data have left the processor's caches. This
+/// estimates how far they have, once a thread has had no trap for this long. Busy neighbours empty
+/// the caches within a millisecond, and the budget must hold on such a host too.
 #[inline(always)]
-pub const fn chill_after(pause_ns: u64) -> u64 {
+pub const fn cold_cache_weight(pause_ns: u64) -> u64 {
     match pause_ns >> 15 {
         0 => 0,
         1..4 => 1,
         4..8 => 2,
         8..16 => 4,
         16..32 => 8,
-        _ => FULL_CHILL,
+        _ => MAX_COLD_CACHE_WEIGHT,
     }
 }
 
-/// The returns of one slot whose latency lies within one power of two.
+/// The returns of one slot whose latency lies within one octave: from a power of two to the next.
+/// As with [`Counts`], the probes see the fields as cells.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Octave {
-    pub total_ns: u64,
-    pub errors: u64,
+pub struct HistogramPage<Word = u64, Bucket = u32> {
+    pub total_ns: Word,
+    pub errors: Word,
     /// Stored inverted, so that zero means none yet.
-    pub inverted_min_ns: u64,
-    pub max_ns: u64,
+    pub inverted_min_ns: Word,
+    pub max_ns: Word,
     /// These wrap; the reader adds up their differences.
-    pub buckets: [u32; BUCKETS_PER_OCTAVE],
+    pub buckets: [Bucket; BUCKETS_PER_OCTAVE],
 }
 
 /// The histogram bucket of a latency. Each is at most 1/32 as wide as its lower bound.
@@ -330,5 +338,8 @@ pub mod counter {
     pub const STACKS_SKIPPED: u32 = 5;
     /// Raised by the tracer after each change to the table of sites.
     pub const SITES_VERSION: u32 = 6;
-    pub const COUNT: u32 = 7;
+    /// Calls whose thread was not among the first [`crate::stacks::MAX_PYTHON_THREADS`] of an
+    /// interpreter that has more.
+    pub const PYTHON_THREAD_NOT_FOUND: u32 = 7;
+    pub const COUNT: u32 = 8;
 }

@@ -5,8 +5,9 @@ use npu_trace_common::{
     InProcess, MAX_BLOBS, Plan, RECORD_BYTES, Read, RecordText, counter, flag, read, special,
 };
 
+use crate::call_stack::Frame;
 use crate::registers::{ARGUMENT_REGISTERS, PUSHED_WORDS, Registers, read_integer};
-use crate::thread::{Event, Frame, Thread};
+use crate::thread::{Event, Thread};
 use crate::{doorbell, maps, ring, totals};
 
 /// How far above the stack pointer a caller's local variable may lie.
@@ -14,23 +15,26 @@ const CALLER_FRAME_BYTES: u64 = 64 * 1024;
 /// A shared string is sent again after this long, since its address may have been reused.
 const TEXT_LIFETIME_NS: u64 = 100_000_000;
 
-/// The return address lands in the place of the last register.
+/// The return address lands in the word of the last register, which is filled afterwards.
 const FIRST_FROM_STACK: usize = ARGUMENT_REGISTERS - PUSHED_WORDS;
 
 /// A read is dear, so one brings both the arguments on the stack and a return address there.
 #[inline(always)]
 pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan, may_sleep: bool) {
-    let (event, wants_caller) = (&mut thread.event, plan.wants_caller != 0);
+    let event = &mut thread.event;
+    let wants_caller = plan.wants_caller != 0;
     let on_stack = usize::from(plan.words).saturating_sub(ARGUMENT_REGISTERS);
     let mut is_read = false;
     if on_stack != 0 || (wants_caller && PUSHED_WORDS != 0) {
         is_read = read_stack(event, registers.sp(), on_stack + PUSHED_WORDS, may_sleep);
         event.header.flags |= if is_read { 0 } else { flag::NO_STACK };
     }
-    event.first = match wants_caller {
-        false => 0,
-        true if is_read && PUSHED_WORDS != 0 => event.words[FIRST_FROM_STACK],
-        true => registers.return_address(),
+    event.first = if !wants_caller {
+        0
+    } else if is_read && PUSHED_WORDS != 0 {
+        event.words[FIRST_FROM_STACK]
+    } else {
+        registers.return_address()
     };
     for position in 0..ARGUMENT_REGISTERS {
         event.words[position] = registers.argument(position);
@@ -41,15 +45,17 @@ pub fn arguments(thread: &mut Thread, registers: Registers, plan: &Plan, may_sle
 fn read_stack(event: &mut Event, sp: u64, words: usize, may_sleep: bool) -> bool {
     const FEW: usize = 7;
     let read = |room: &mut [u64]| {
-        let (bytes, room) =
-            (maps::opaque(words).min(room.len()) as u32 * 8, room.as_mut_ptr().cast());
+        let bytes = maps::opaque(words).min(room.len()) as u32 * 8;
+        let room = room.as_mut_ptr().cast();
         // SAFETY: there is room for this many bytes, and the helpers check the source.
-        0 == unsafe {
-            match may_sleep {
-                true => bpf_copy_from_user(room, bytes, sp as _),
-                false => bpf_probe_read_user(room, bytes, sp as _),
+        let failed = unsafe {
+            if may_sleep {
+                bpf_copy_from_user(room, bytes, sp as _)
+            } else {
+                bpf_probe_read_user(room, bytes, sp as _)
             }
-        }
+        };
+        failed == 0
     };
     if words > FEW {
         return read(&mut event.words[FIRST_FROM_STACK..]);
@@ -85,7 +91,7 @@ fn pointee(thread: &mut Thread, index: u8, wanted: &Read) {
         read::PER_RANK => {
             let communicator = InProcess { value: length_word, ..thread.me };
             let Some(ranks) = maps::lookup(&maps::RANK_COUNTS, &communicator) else { return };
-            *ranks
+            ranks.read()
         }
         _ => 1,
     };
@@ -97,8 +103,9 @@ pub fn keep_for_exit(thread: &Thread, plan: &Plan, frame: &mut Frame) {
     let first = usize::from(plan.kept_words[0]);
     frame.kept = [thread.word(first), thread.word(plan.kept_words[1].into())];
     if plan.special == special::RECORD {
-        let (buffer, length) = (first.wrapping_sub(2), first.wrapping_sub(1));
-        frame.kept[1] = thread.word(buffer).wrapping_add(thread.word(length));
+        let buffer = thread.word(first.wrapping_sub(2));
+        let length = thread.word(first.wrapping_sub(1));
+        frame.kept[1] = buffer.wrapping_add(length);
     } else if plan.special == special::TRAILING_OUTPUTS {
         frame.kept = [0; 2];
         let is_local = |word: u64| word.wrapping_sub(frame.sp) < CALLER_FRAME_BYTES;
@@ -154,10 +161,10 @@ fn record(thread: &mut Thread, plan: &Plan, address: u64, buffer_end: u64) {
 #[inline(never)]
 fn record_text(thread: &mut Thread, text: &RecordText, record: u64) {
     let Some(address) = read_integer(record + u64::from(text.offset), 8) else { return };
-    let (key, now) = (InProcess { value: address, ..thread.me }, thread.event.header.time_ns);
+    let key = InProcess { value: address, ..thread.me };
+    let now = thread.event.header.time_ns;
     if text.shared != 0 {
-        // SAFETY: the value is copied at once, and a stale one only costs a second send.
-        let sent = unsafe { maps::SENT_TEXTS.get(key).copied() };
+        let sent = maps::last_sent_ns(&maps::SENT_TEXTS, key);
         if sent.is_some_and(|sent| now.wrapping_sub(sent) < TEXT_LIFETIME_NS) {
             return;
         }

@@ -16,15 +16,17 @@ pub fn announced(thread: &mut Thread, layout: &QueueLayout) {
     };
 }
 
+/// Gives how many there were, or `None` if the queue cannot be read.
 #[inline(always)]
-fn send_entries(thread: &mut Thread, layout: &QueueLayout) -> Option<()> {
+fn send_entries(thread: &mut Thread, layout: &QueueLayout) -> Option<u64> {
     let queue = read_integer(thread.event.words[0] + u64::from(layout.queue), 8)?;
     thread.event.words[doorbell::QUEUE] = queue;
     thread.event.words[doorbell::QUEUE_ID] = read_integer(queue + u64::from(layout.id), 8)?;
     find_first(thread, layout);
     let base = read_integer(queue + u64::from(layout.base), 8)?;
     let size = read_integer(queue + u64::from(layout.size), 4)?;
-    let (last, first) = (thread.event.words[1], thread.event.words[doorbell::FIRST]);
+    let last = thread.event.words[1];
+    let first = thread.event.words[doorbell::FIRST];
     let entry_bytes = u64::from(layout.entry_bytes);
     let count = (last - first + 1).min(size).min((MAX_BLOB_BYTES as u64).checked_div(entry_bytes)?);
     let first = last + 1 - count;
@@ -37,14 +39,15 @@ fn send_entries(thread: &mut Thread, layout: &QueueLayout) -> Option<()> {
     if after_wrap != 0 {
         ring::send_bytes(thread, 1, base, after_wrap);
     }
-    Some(())
+    Some(count)
 }
 
 /// Threads race here. That only sends an entry twice, which the reader notices.
 #[inline(never)]
 fn find_first(thread: &mut Thread, layout: &QueueLayout) {
     let words = &mut thread.event.words;
-    let (last, queue) = (words[1], words[doorbell::QUEUE]);
+    let last = words[1];
+    let queue = words[doorbell::QUEUE];
     // A new queue may get the address of an old one, but not its id.
     let key = InProcess { value: queue ^ (words[doorbell::QUEUE_ID] << 48), ..thread.me };
     let next = match maps::NEXT_ENTRIES.get_ptr_mut(key) {

@@ -2,12 +2,13 @@
 
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use npu_trace_common::exits::{EXITS_PER_SITE, Exit, Operand, flag_state};
-use npu_trace_common::places::scramble;
+use npu_trace_common::slot_table::scramble;
 use npu_trace_common::{failure, flag, role, special, tag};
 
 use crate::registers::{Registers, read_integer};
-use crate::thread::{self, Thread};
-use crate::{capture, hold, maps, ring, stacks, totals};
+use crate::shared::Shared;
+use crate::thread::{Thread, ThreadState};
+use crate::{call_stack, capture, hold, maps, ring, stacks, totals};
 
 /// The calls that one return can end: those that jumped to one another, and their caller.
 const CALLS_PER_RETURN: usize = 3;
@@ -22,37 +23,46 @@ pub struct Returning {
     not_for: u16,
 }
 
+/// A return that found no entry on its thread.
+#[repr(C)]
+pub struct StrayReturn {
+    /// Made of the process and the stack pointer.
+    key: Shared,
+    time_ns: Shared,
+}
+
 #[inline(always)]
-pub fn leave(thread: &mut Thread, registers: Registers, first: u16) -> Option<()> {
-    let exit = maps::element(&maps::EXITS, first.into())?;
-    // Most sites have one exit, and many hits are branches that go the other way.
+pub fn leave(state: &mut ThreadState, registers: Registers, first: u16) {
+    let Some(exit) = maps::EXITS.get(first.into()) else { return };
+    // Most sites have one exit, and many traps are branches that go the other way.
     if exit.next == 0 && !is_taken(exit, registers) {
-        return None;
+        return;
     }
+    let thread = &mut state.thread;
     registers.copy_into(&mut thread.event.words);
     let is_simple = exit.next == 0 && exit.caller == 0;
     if is_simple {
-        let (sp, result) = (evaluate(thread, &exit.sp)?, evaluate(thread, &exit.result)?);
+        let Some(sp) = evaluate(thread, &exit.sp) else { return };
+        let Some(result) = evaluate(thread, &exit.result) else { return };
         thread.returning = Returning { sp, caller_sp: sp, result, not_for: exit.not_for };
     } else if !choose(thread, registers, first.into()) {
-        return None;
+        return;
     }
-    thread::drop_frames_below(thread, thread.returning.sp);
-    if !has_returning_call(thread) || has_returned_elsewhere(thread) {
-        note_stray_return(thread);
-        return None;
+    call_stack::drop_frames_below(state, state.thread.returning.sp);
+    if !has_returning_call(state) || has_returned_elsewhere(state) {
+        return note_stray_return(&state.thread);
     }
     for _ in 0..CALLS_PER_RETURN {
+        let Some(top) = state.calls.top() else { break };
         // Such a call has an exit of its own further on.
-        if thread.top()?.role & thread.returning.not_for != 0 {
+        if top.role & state.thread.returning.not_for != 0 {
             break;
         }
-        finish(thread);
-        if !has_returning_call(thread) {
+        finish(state);
+        if !has_returning_call(state) {
             break;
         }
     }
-    None
 }
 
 #[inline(always)]
@@ -75,7 +85,7 @@ fn evaluate(thread: &Thread, operand: &Operand) -> Option<u64> {
 #[inline(never)]
 fn choose(thread: &mut Thread, registers: Registers, mut index: u32) -> bool {
     for _ in 0..EXITS_PER_SITE {
-        let Some(exit) = maps::element(&maps::EXITS, index).filter(|_| index != 0) else { break };
+        let Some(exit) = maps::EXITS.get(index).filter(|_| index != 0) else { break };
         if is_taken(exit, registers) && follow(thread, exit, registers.ip()) {
             return true;
         }
@@ -94,33 +104,39 @@ fn follow(thread: &mut Thread, exit: &Exit, ip: u64) -> bool {
         }
         thread.returning.caller_sp = evaluate(thread, &exit.caller_sp).unwrap_or(sp);
     }
-    evaluate(thread, &exit.result).map(|result| thread.returning.result = result).is_some()
+    let Some(result) = evaluate(thread, &exit.result) else { return false };
+    thread.returning.result = result;
+    true
 }
 
 #[inline(always)]
-fn has_returning_call(thread: &mut Thread) -> bool {
+fn has_returning_call(state: &mut ThreadState) -> bool {
+    let ThreadState { thread, calls, .. } = state;
     // Nothing else ever ends a call that is only counted.
-    if thread.top().is_some_and(|top| top.role & role::TIMED == 0) {
-        thread.depth -= 1;
+    if calls.top().is_some_and(|top| top.role & role::TIMED == 0) {
+        calls.depth -= 1;
     }
     let Returning { sp, caller_sp, .. } = thread.returning;
-    thread.top().is_some_and(|top| top.sp == sp || top.sp == caller_sp)
+    calls.top().is_some_and(|top| top.sp == sp || top.sp == caller_sp)
 }
 
 /// A coroutine can enter on one thread and return on another. Returns without an entry are noted,
 /// so that the frame left behind is not paired with a later call at the same stack address.
+/// Gives the key of this return, and where it would be noted.
 #[inline(always)]
-fn stray_return(thread: &Thread) -> Option<(u64, &'static mut [u64; 2])> {
+fn stray_return(thread: &Thread) -> Option<(u64, &'static StrayReturn)> {
     // Forked processes have the same stack addresses.
     let key = thread.returning.caller_sp ^ thread.me.process << 40;
-    Some((key, maps::element(&maps::STRAY_RETURNS, (scramble(key) >> 54) as u32)?))
+    Some((key, maps::STRAY_RETURNS.get((scramble(key) >> 54) as u32)?))
 }
 
 #[inline(always)]
-fn has_returned_elsewhere(thread: &mut Thread) -> bool {
-    let Some((top, (key, stray))) = thread.top().zip(stray_return(thread)) else { return false };
-    let has_returned = stray[0] == key && stray[1] > top.start_ns;
-    thread.depth -= u64::from(has_returned);
+fn has_returned_elsewhere(state: &mut ThreadState) -> bool {
+    let Some((top, (key, stray))) = state.calls.top().zip(stray_return(&state.thread)) else {
+        return false;
+    };
+    let has_returned = stray.key.load() == key && stray.time_ns.load() > top.start_ns;
+    state.calls.depth -= u64::from(has_returned);
     has_returned
 }
 
@@ -128,30 +144,32 @@ fn has_returned_elsewhere(thread: &mut Thread) -> bool {
 fn note_stray_return(thread: &Thread) {
     if let Some((key, stray)) = stray_return(thread) {
         // SAFETY: the helper takes no arguments.
-        *stray = [key, unsafe { bpf_ktime_get_ns() }];
+        stray.time_ns.store(unsafe { bpf_ktime_get_ns() });
+        stray.key.store(key);
     }
 }
 
+/// Ends the call on top: counts it, reads its outputs and sends its exit.
 #[inline(always)]
-fn finish(thread: &mut Thread) {
+fn finish(state: &mut ThreadState) {
+    let ThreadState { thread, calls, .. } = state;
     let result = thread.returning.result;
     // SAFETY: the helper takes no arguments.
     let now = unsafe { bpf_ktime_get_ns() };
-    let Some(frame) = thread.top() else { return };
-    thread.depth -= 1;
-    let Some(counts) = maps::element(&maps::COUNTS, frame.slot) else { return };
-    if frame.role & role::INNER_LAYER != 0 || frame.start_ns < counts.enabled_ns {
+    thread.event.header.depth = calls.depth.wrapping_sub(1) as u8;
+    let Some(frame) = calls.pop() else { return };
+    let Some(counts) = maps::COUNTS.get(frame.slot) else { return };
+    if frame.role & role::INNER_LAYER != 0 || frame.start_ns < counts.enabled_ns.load() {
         return;
     }
-    let Some(plan) = maps::element(&maps::PLANS, frame.plan.into()) else { return };
+    let Some(plan) = maps::PLANS.get(frame.plan.into()) else { return };
     if plan.special == special::HOLD_AFTER {
         hold::stop_for_tracer();
     }
     let event = &mut thread.event;
-    totals::count_chill(frame.slot, now - core::mem::replace(&mut event.header.time_ns, now));
+    totals::count_cold_caches(frame.slot, now - core::mem::replace(&mut event.header.time_ns, now));
     event.header.slot = frame.slot;
     event.header.tag = tag::EXIT;
-    event.header.depth = thread.depth as u8;
     event.header.flags = 0;
     event.header.blobs = 0;
     event.first = frame.start_ns;

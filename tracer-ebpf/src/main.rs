@@ -8,17 +8,19 @@
 #![no_main]
 #![feature(asm_experimental_arch)]
 
+mod call_stack;
 mod capture;
 mod doorbell;
 mod entry;
 mod exit;
 mod hold;
 mod maps;
-mod places;
 mod python;
 mod registers;
 mod ring;
+mod shared;
 mod sites;
+mod slot_table;
 mod stacks;
 mod thread;
 mod totals;
@@ -32,32 +34,36 @@ use registers::Registers;
 
 #[uprobe]
 pub fn on_hit(context: ProbeContext) -> u32 {
-    hit(&context, false);
+    handle_trap(&context, false);
     0
 }
 
 /// The same, for kernels that let a probe sleep. It reads the stack at half the cost.
 #[uprobe]
 pub fn on_hit_sleepable(context: ProbeContext) -> u32 {
-    hit(&context, true);
+    handle_trap(&context, true);
     0
 }
 
 #[inline(always)]
-fn hit(context: &ProbeContext, may_sleep: bool) -> Option<()> {
-    let (registers, me) = (Registers::new(context.regs.cast()), thread::identify());
-    let mut state = thread::find(me);
+fn handle_trap(context: &ProbeContext, may_sleep: bool) {
+    let registers = Registers::new(context.regs.cast());
+    let me = thread::identify();
+    // SAFETY: `me` is the calling thread, and this is the only place that looks for its state.
+    let mut state = unsafe { thread::find(me) };
     let site = match &mut state {
-        Some(state) => sites::recall(state, registers.ip())?,
-        None => sites::look_up(me, registers.ip())?,
+        Some(state) => sites::recall(state, registers.ip()),
+        None => sites::look_up(me, registers.ip()),
     };
+    // A process that was not asked for, or a site that is being removed.
+    let Some(site) = &site else { return };
     if site.role & role::HOLD != 0 {
         hold::stop_for_tracer();
     }
     if site.role == role::HOLD && site.exit == 0 {
-        return None;
+        return;
     }
-    totals::count_trap(&site);
+    totals::count_trap(site);
     if state.is_none() {
         debug!(context, "new state for thread {}", me.value);
         state = thread::create(me);
@@ -65,19 +71,19 @@ fn hit(context: &ProbeContext, may_sleep: bool) -> Option<()> {
     let Some(state) = state else {
         if site.role & role::ENTRY != 0 {
             totals::count(counter::THREADS_FULL);
-            totals::count_call(&site);
+            totals::count_call(site);
             totals::count_loss(site.slot);
         }
-        return None;
+        return;
     };
     if site.role & role::ENTRY != 0 {
-        entry::enter(state, registers, &site, may_sleep);
+        entry::enter(state, registers, site, may_sleep);
     }
     if site.exit != 0 {
         exit::leave(state, registers, site.exit);
     }
-    thread::release_if_idle(state);
-    Some(())
+    // SAFETY: this is the last use of the state.
+    unsafe { thread::release_if_idle(state) };
 }
 
 /// The kernel's floor, for the benchmark.

@@ -1,4 +1,14 @@
-//! The maps and settings, and safe ways into them.
+//! The maps and settings, and the ways into them.
+//!
+//! Programs run on many threads at once, and the tracer writes to the maps meanwhile, so a `&mut`
+//! to a value would not be exclusive. Each map is reached in one of four ways:
+//!
+//! | Who changes the value | How it is reached |
+//! |---|---|
+//! | Any program | Its fields are [`Shared`], behind the shared reference of `Array::get` |
+//! | Nobody, once a site refers to it | The shared reference of `Array::get` |
+//! | The tracer, at any time | Copied out through a [`Changing`] |
+//! | Only the thread that owns it | The one `&mut` that [`crate::thread`] hands out |
 
 use aya_ebpf::Global;
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
@@ -6,11 +16,14 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use npu_trace_common::exits::{Exit, MAX_EXITS};
 use npu_trace_common::{
-    Counts, InProcess, MAX_NAMESPACES, MAX_PLANS, Namespace, Octave, Plan, Site, counter,
+    Counts, HistogramPage, InProcess, MAX_NAMESPACES, MAX_PLANS, Namespace, Plan, ProbeSite,
+    counter,
 };
 
-use crate::places::Owners;
-use crate::thread::Thread;
+use crate::exit::StrayReturn;
+use crate::shared::Shared;
+use crate::slot_table::Owners;
+use crate::thread::ThreadState;
 
 /// Whether the tracer has a PID namespace of its own, where the kernel's ids mean nothing.
 #[unsafe(no_mangle)]
@@ -27,25 +40,26 @@ static THREAD_MASK: Global<u32> = Global::new(0);
 #[map]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(1, 0);
 #[map]
-pub static SITES: HashMap<InProcess, Site> = HashMap::with_max_entries(1, 0);
+pub static SITES: HashMap<InProcess, ProbeSite> = HashMap::with_max_entries(1, 0);
 #[map]
-pub static COUNTS: Array<Counts> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static COUNTS: Array<Counts<Shared>> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-pub static OCTAVES: Array<Octave> = Array::with_max_entries(1, 0);
+pub static OCTAVES: Array<HistogramPage<Shared, Shared<u32>>> = Array::with_max_entries(1, 0);
 #[map]
-static OCTAVE_OWNERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static OCTAVE_OWNERS: Array<Shared> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
-pub static THREADS: Array<Thread> = Array::with_max_entries(1, 0);
+pub static THREADS: Array<ThreadState> = Array::with_max_entries(1, 0);
 #[map]
-static THREAD_OWNERS: Array<u64> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+static THREAD_OWNERS: Array<Shared> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+/// The tracer writes each plan and each exit once, before any site refers to it.
 #[map]
 pub static PLANS: Array<Plan> = Array::with_max_entries(MAX_PLANS, 0);
 #[map]
 pub static EXITS: Array<Exit> = Array::with_max_entries(MAX_EXITS, 0);
 #[map]
-pub static COUNTERS: Array<u64> = Array::with_max_entries(counter::COUNT, BPF_F_MMAPABLE);
+pub static COUNTERS: Array<Shared> = Array::with_max_entries(counter::COUNT, BPF_F_MMAPABLE);
 #[map]
-pub static NAMESPACES: Array<Namespace> = Array::with_max_entries(MAX_NAMESPACES, 0);
+static NAMESPACES: Array<Namespace> = Array::with_max_entries(MAX_NAMESPACES, 0);
 #[map]
 pub static RANK_COUNTS: HashMap<InProcess, u32> = HashMap::with_max_entries(4096, 0);
 /// When a shared string was last sent. Only a cache: what it forgets is sent again.
@@ -54,9 +68,8 @@ pub static SENT_TEXTS: LruHashMap<InProcess, u64> = LruHashMap::with_max_entries
 /// The first entry of each queue that has not been sent. Only a cache, like the one above.
 #[map]
 pub static NEXT_ENTRIES: LruHashMap<InProcess, u64> = LruHashMap::with_max_entries(4096, 0);
-/// The stack pointer and time of returns that found no entry on their thread.
 #[map]
-pub static STRAY_RETURNS: Array<[u64; 2]> = Array::with_max_entries(1024, 0);
+pub static STRAY_RETURNS: Array<StrayReturn> = Array::with_max_entries(1024, 0);
 
 macro_rules! owners {
     ($($name:ident: $words:ident, $mask:ident;)*) => {$(
@@ -64,7 +77,7 @@ macro_rules! owners {
 
         impl Owners for $name {
             #[inline(always)]
-            fn words() -> &'static Array<u64> {
+            fn words() -> &'static Array<Shared> {
                 &$words
             }
 
@@ -81,17 +94,41 @@ owners! {
     ThreadOwners: THREAD_OWNERS, THREAD_MASK;
 }
 
-#[inline(always)]
-pub fn lookup<K, V>(map: &HashMap<K, V>, key: &K) -> Option<&'static mut V> {
-    // SAFETY: the verifier bounds each access, and a value stays allocated while a program runs.
-    // Values that threads share are changed by atomic adds, or where a lost update is harmless.
-    map.get_ptr_mut(key).map(|value| unsafe { &mut *value })
+/// A map's value that the tracer may replace while a program runs, so no reference to it is made.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Changing<V>(*const V);
+
+impl<V: Copy> Changing<V> {
+    /// The compiler loads only the fields that are used.
+    #[inline(always)]
+    pub fn read(self) -> V {
+        // SAFETY: the maps are allocated up front, so the memory stays. Their values are integers,
+        // valid for any bytes. A copy that races with the tracer may mix two values, so it is never
+        // trusted as an index or an address: the verifier and the helpers check those.
+        unsafe { *self.0 }
+    }
 }
 
 #[inline(always)]
-pub fn element<V>(map: &Array<V>, index: u32) -> Option<&'static mut V> {
-    // SAFETY: as in `lookup`.
-    map.get_ptr_mut(index).map(|value| unsafe { &mut *value })
+pub fn lookup<K, V>(map: &HashMap<K, V>, key: &K) -> Option<Changing<V>> {
+    map.get_ptr(key).map(Changing)
+}
+
+#[inline(always)]
+pub fn namespace(index: u32) -> Option<Namespace> {
+    NAMESPACES.get_ptr(index).map(|namespace| Changing(namespace).read())
+}
+
+/// When something was last sent, by one of the caches that any thread updates.
+#[inline(always)]
+pub fn last_sent_ns(cache: &LruHashMap<InProcess, u64>, key: InProcess) -> Option<u64> {
+    cache.get_ptr(key).map(|time_ns| Changing(time_ns).read())
+}
+
+#[inline(always)]
+pub fn read_counter(index: u32) -> Option<u64> {
+    COUNTERS.get(index).map(|counter| counter.load())
 }
 
 /// Hides a value's origin from the compiler, so that a bounds check on it stays where the

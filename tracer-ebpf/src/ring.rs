@@ -43,7 +43,8 @@ fn send<const ROOM: usize>(thread: &Thread, words: u32, flags: u64) {
     let Some(mut entry) = maps::EVENTS.reserve::<Event<ROOM>>(0) else {
         return totals::count_loss(thread.event.header.slot);
     };
-    let (from, to) = ((&raw const thread.event).cast::<u64>(), entry.as_mut_ptr());
+    let from = (&raw const thread.event).cast::<u64>();
+    let to = entry.as_mut_ptr();
     // SAFETY: both are aligned and hold only integers, and the thread's event is no smaller.
     // Volatile keeps the compiler from making a call of the loop.
     unsafe {

@@ -1,10 +1,10 @@
 //! What is to be done at an address.
 
-use npu_trace_common::places::scramble;
-use npu_trace_common::{InProcess, Site, counter};
+use npu_trace_common::slot_table::scramble;
+use npu_trace_common::{InProcess, ProbeSite, counter};
 
-use crate::maps;
-use crate::thread::Thread;
+use crate::maps::{self, Changing};
+use crate::thread::ThreadState;
 
 pub const KNOWN_SITES: usize = 16;
 
@@ -13,22 +13,23 @@ pub const KNOWN_SITES: usize = 16;
 pub struct KnownSite {
     pub address: u64,
     version: u64,
-    site: Site,
+    site: ProbeSite,
 }
 
 /// This names the API, and also shuts out processes that were not asked for.
 #[inline(always)]
-pub fn look_up(me: InProcess, address: u64) -> Option<Site> {
-    maps::lookup(&maps::SITES, &InProcess { value: address, ..me }).copied()
+pub fn look_up(me: InProcess, address: u64) -> Option<ProbeSite> {
+    maps::lookup(&maps::SITES, &InProcess { value: address, ..me }).map(Changing::read)
 }
 
+/// The same as [`look_up`], but from the thread's own cache, which is cheaper than a hash map.
 #[inline(always)]
-pub fn recall(thread: &mut Thread, address: u64) -> Option<Site> {
-    let version = *maps::element(&maps::COUNTERS, counter::SITES_VERSION)?;
+pub fn recall(state: &mut ThreadState, address: u64) -> Option<ProbeSite> {
+    let version = maps::read_counter(counter::SITES_VERSION)?;
     let index = maps::opaque((scramble(address) >> 60) as usize) % KNOWN_SITES;
-    let known = &mut thread.sites[index];
-    if (known.address, known.version) != (address, version) {
-        *known = KnownSite { address, version, site: look_up(thread.me, address)? };
+    let known = &mut state.sites[index];
+    if known.address != address || known.version != version {
+        *known = KnownSite { address, version, site: look_up(state.thread.me, address)? };
     }
     Some(known.site)
 }

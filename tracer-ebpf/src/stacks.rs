@@ -6,8 +6,9 @@ use aya_ebpf::helpers::generated::bpf_probe_read_user;
 use npu_trace_common::counter;
 use npu_trace_common::stacks::{NATIVE, NATIVE_BLOB, NATIVE_STACK_BYTES, PYTHON};
 
+use crate::call_stack::Frame;
 use crate::registers::{PUSHED_WORDS, Registers, read_integer};
-use crate::thread::{Frame, Thread};
+use crate::thread::Thread;
 use crate::{maps, python, ring, totals};
 
 /// Whether any native stack is wanted. If not, the verifier skips that code.
@@ -43,9 +44,10 @@ pub fn at_exit(thread: &mut Thread, frame: &Frame, latency_ns: u64) {
     if slow_ns != 0 && latency_ns >= maps::opaque(slow_ns as usize) as u64 {
         python::send_frames(thread);
         // The epilogue may not have run yet, so the caller's registers are those of the entry.
-        let ip = match Registers::HAS_LINK {
-            true => frame.return_address,
-            false => read_integer(frame.sp, 8).unwrap_or(0),
+        let ip = if Registers::HAS_LINK {
+            frame.return_address
+        } else {
+            read_integer(frame.sp, 8).unwrap_or(0)
         };
         send_native(thread, ip, frame.sp + 8 * PUSHED_WORDS as u64, frame.frame_pointer);
     }

@@ -1,32 +1,17 @@
-//! Who is calling, and the calls that this thread has open.
+//! Who is calling, and the state that this thread keeps between traps.
 
 use aya_ebpf::bindings::bpf_pidns_info;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_ns_current_pid_tgid};
-use npu_trace_common::places::thread_key;
+use npu_trace_common::slot_table::thread_key;
 use npu_trace_common::{
-    Header, InProcess, MAX_DEPTH, MAX_NAMESPACES, MAX_WORDS, RESIDENT_THREADS, counter, process_key,
+    Header, InProcess, MAX_NAMESPACES, MAX_WORDS, RESIDENT_THREADS, counter, process_key,
 };
 
+use crate::call_stack::CallStack;
 use crate::exit::Returning;
 use crate::maps::ThreadOwners;
 use crate::sites::{KNOWN_SITES, KnownSite};
-use crate::{maps, places, totals};
-
-#[repr(C)]
-pub struct Frame {
-    /// The stack pointer at the entry, which pairs it with its return.
-    pub sp: u64,
-    pub frame_pointer: u64,
-    /// On x86-64 it takes a read, so there only a call that may jump on has it.
-    pub return_address: u64,
-    pub start_ns: u64,
-    pub kept: [u64; 2],
-    pub slot: u32,
-    pub plan: u16,
-    pub role: u16,
-    /// The layers that this call has passed through so far.
-    pub layers: u16,
-}
+use crate::{maps, slot_table, totals};
 
 /// An event being put together. Per-CPU space would not do, since uprobes can be preempted.
 #[repr(C)]
@@ -37,55 +22,31 @@ pub struct Event<const WORDS: usize = MAX_WORDS> {
     pub words: [u64; WORDS],
 }
 
+/// Its parts are borrowed apart, so that an event can be filled while a frame is in hand.
+#[repr(C)]
+pub struct ThreadState {
+    pub thread: Thread,
+    pub calls: CallStack,
+    pub sites: [KnownSite; KNOWN_SITES],
+}
+
+/// Who the thread is, and what it is working on in this trap.
 #[repr(C)]
 pub struct Thread {
     /// Comes first, because the tracer reads it when it sweeps the table.
     pub resident: u64,
-    pub depth: u64,
     pub me: InProcess,
-    place: u32,
+    table_index: u32,
     pub exits: u32,
     pub event: Event,
     pub returning: Returning,
-    pub frames: [Frame; MAX_DEPTH],
-    pub sites: [KnownSite; KNOWN_SITES],
 }
 
 impl Thread {
     #[inline(always)]
-    pub fn frame(&mut self, index: u64) -> Option<&'static mut Frame> {
-        let frame: *mut Frame = self.frames.get_mut(maps::opaque(index as usize))?;
-        // SAFETY: the state lives in a map, and only its own thread touches it.
-        Some(unsafe { &mut *frame })
-    }
-
-    #[inline(always)]
-    pub fn top(&mut self) -> Option<&'static mut Frame> {
-        self.frame(self.depth.wrapping_sub(1))
-    }
-
-    #[inline(always)]
     pub fn word(&self, index: usize) -> u64 {
         self.event.words.get(maps::opaque(index)).copied().unwrap_or(0)
     }
-}
-
-/// Drops the frames below `sp`. Their calls were left by longjmp, an exception or a stack switch.
-#[inline(always)]
-pub fn drop_frames_below(thread: &mut Thread, sp: u64) {
-    if thread.top().is_some_and(|top| top.sp < sp) {
-        keep_frames_from(thread, sp);
-    }
-}
-
-#[inline(never)]
-fn keep_frames_from(thread: &mut Thread, sp: u64) {
-    let depth = thread.depth;
-    let mut kept = 0;
-    while kept < MAX_DEPTH && (kept as u64) < depth && thread.frames[kept].sp >= sp {
-        kept += 1;
-    }
-    thread.depth = kept as u64;
 }
 
 /// All zeroes for a thread outside the namespaces that the tracer knows.
@@ -103,7 +64,7 @@ pub fn identify() -> InProcess {
 #[inline(never)]
 fn identify_in_namespace(me: &mut InProcess) {
     for index in 0..MAX_NAMESPACES {
-        let Some(namespace) = maps::element(&maps::NAMESPACES, index) else { return };
+        let Some(namespace) = maps::namespace(index) else { return };
         if namespace.inode == 0 {
             return;
         }
@@ -118,29 +79,43 @@ fn identify_in_namespace(me: &mut InProcess) {
     }
 }
 
+/// # Safety
+/// `me` must be the calling thread, and this run of the program must not have its state yet.
 #[inline(always)]
-pub fn find(me: InProcess) -> Option<&'static mut Thread> {
-    maps::element(&maps::THREADS, places::find::<ThreadOwners>(thread_key(me)))
+pub unsafe fn find<'run>(me: InProcess) -> Option<&'run mut ThreadState> {
+    let state = maps::THREADS.get_ptr_mut(slot_table::find::<ThreadOwners>(thread_key(me)))?;
+    // SAFETY: the entry is claimed under this thread's key, so no other thread's program uses it,
+    // and one thread's probes never nest. The tracer frees it only once the thread is gone.
+    Some(unsafe { &mut *state })
 }
 
+/// `None` if the table is full.
 #[inline(always)]
-pub fn create(me: InProcess) -> Option<&'static mut Thread> {
-    let place = places::claim::<ThreadOwners>(thread_key(me));
-    let thread = maps::element(&maps::THREADS, place)?;
-    (thread.me, thread.place, thread.depth) = (me, place, 0);
+pub fn create<'run>(me: InProcess) -> Option<&'run mut ThreadState> {
+    let table_index = slot_table::claim::<ThreadOwners>(thread_key(me));
+    // SAFETY: the entry was free, and only one claim of it wins.
+    let state = unsafe { &mut *maps::THREADS.get_ptr_mut(table_index)? };
+    state.calls.depth = 0;
+    state.sites.iter_mut().for_each(|site| site.address = 0);
+    let thread = &mut state.thread;
+    thread.me = me;
+    thread.table_index = table_index;
     thread.event.header.tid = me.value as u32;
-    thread.sites.iter_mut().for_each(|site| site.address = 0);
     thread.resident = 0;
-    if *maps::element(&maps::COUNTERS, counter::RESIDENT_THREADS)? < RESIDENT_THREADS {
+    if maps::read_counter(counter::RESIDENT_THREADS)? < RESIDENT_THREADS {
         thread.resident = 1;
         totals::count(counter::RESIDENT_THREADS);
     }
-    Some(thread)
+    Some(state)
 }
 
+/// # Safety
+/// The state must not be used after this, since another thread may claim it at once.
 #[inline(always)]
-pub fn release_if_idle(thread: &Thread) {
-    if thread.resident == 0 && thread.depth == 0 {
-        places::release::<ThreadOwners>(thread.place, thread_key(thread.me));
+pub unsafe fn release_if_idle(state: *const ThreadState) {
+    // SAFETY: the state is still this thread's.
+    let ThreadState { thread, calls, .. } = unsafe { &*state };
+    if thread.resident == 0 && calls.depth == 0 {
+        slot_table::release::<ThreadOwners>(thread.table_index, thread_key(thread.me));
     }
 }

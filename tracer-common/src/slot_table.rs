@@ -1,7 +1,7 @@
 //! Tables that are plain arrays, since the kernel's hash maps cost more than all else in a probe.
 //!
-//! Each place has an owner word: its key in the low bits, and above them the number of programs
-//! that hold it or are trying to. A key lives in one of a few places that depend on it alone.
+//! Each entry has an owner word: its key in the low bits, and above them the number of programs
+//! that hold it or are trying to. A key lives in one of a few entries that depend on it alone.
 
 use crate::InProcess;
 
@@ -22,7 +22,8 @@ pub const fn scramble(value: u64) -> u64 {
     value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-/// `mask` is one less than the size of the table, which is a power of two.
+/// The index at which a key may live. `mask` is one less than the size of the table, which is a
+/// power of two.
 #[inline(always)]
 pub const fn candidate(key: u64, attempt: u32, mask: u32) -> u32 {
     // After one round, consecutive keys would still lie in runs that no step gets out of.
@@ -33,7 +34,8 @@ pub const fn candidate(key: u64, attempt: u32, mask: u32) -> u32 {
 
 #[inline(always)]
 pub const fn thread_key(thread: InProcess) -> u64 {
-    let (namespace, pid) = (thread.process >> 32, thread.process & ID_MASK);
+    let namespace = thread.process >> 32;
+    let pid = thread.process & ID_MASK;
     USED | namespace << (2 * ID_BITS) | pid << ID_BITS | thread.value
 }
 
