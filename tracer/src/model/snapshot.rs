@@ -1,18 +1,56 @@
-//! What was seen of a job. `-o` writes this as JSON, and `--merge` reads it.
+//! What is seen of a job from outside, without probes, and what that says about a hang.
+//!
+//! The JSON of [`Hang`] is what `stuck --json` and `stuck -o` write. Released files must still be
+//! read, so add fields with defaults and never rename one.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
-use std::path::Path;
-
-use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::frames::Frame;
 
 pub const SCHEMA: u32 = 1;
-const MAX_FILE_BYTES: u64 = 1 << 30;
 
-#[derive(Default, Serialize, Deserialize)]
+/// What a source other than the probes has seen.
+///
+/// Each names its own host and process, because one file of `stuck` may hold several hosts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "of", rename_all = "snake_case")]
+pub enum Observation {
+    /// A process was watched. This replaces an earlier watch of it, with all of its threads.
+    Process(Box<Process>),
+    /// What one thread did during that watch. It comes after its process.
+    Thread(Box<Thread>),
+    /// Something that the source could not see.
+    Note { sentence: String },
+}
+
+/// What was seen of a job, and the conclusion from it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Hang {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Verdict {
+    #[serde(rename = "verdict")]
+    pub text: String,
+    /// `None` where the evidence does not decide.
+    pub stuck: Option<bool>,
+    pub suspects: Vec<Suspect>,
+    pub missing_ranks: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Suspect {
+    pub host: String,
+    pub pid: u32,
+    pub rank: Option<u32>,
+}
+
+/// The latest observation of each process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub schema: u32,
     pub processes: Vec<Process>,
@@ -20,7 +58,17 @@ pub struct Snapshot {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+impl Snapshot {
+    /// The observations from which an analysis would make this snapshot again.
+    pub fn into_observations(self) -> impl Iterator<Item = Observation> {
+        let processes = self.processes.into_iter().map(Box::new).map(Observation::Process);
+        let threads = self.threads.into_iter().map(Box::new).map(Observation::Thread);
+        let notes = self.notes.into_iter().map(|sentence| Observation::Note { sentence });
+        processes.chain(threads).chain(notes)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     pub host: String,
     pub pid: u32,
@@ -31,6 +79,7 @@ pub struct Process {
     /// Tells apart the jobs that share hosts.
     pub job: Option<String>,
     pub rank: Option<u32>,
+    /// The environment variable that gave the rank.
     pub rank_variable: Option<String>,
     pub world_size: Option<u32>,
     /// The thread that stands for the process.
@@ -38,25 +87,7 @@ pub struct Process {
     pub watched_ns: u64,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    /// It never ran.
-    #[default]
-    Blocked,
-    /// By a signal or a debugger.
-    Stopped,
-    /// It ran, and never left its runtime call.
-    Spinning,
-    /// It ran, and nothing shows whether it got anywhere.
-    Running,
-    /// Its stack changed.
-    Moving,
-    /// It began or ended a runtime call that does work.
-    Working,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Thread {
     pub host: String,
     pub pid: u32,
@@ -75,17 +106,8 @@ pub struct Thread {
     pub python_stack: Vec<Frame>,
 }
 
-impl State {
-    pub fn name(self) -> &'static str {
-        ["blocked", "stopped", "spinning", "running", "moving", "working"][self as usize]
-    }
-
-    pub fn has_moved(self) -> bool {
-        self >= Self::Moving
-    }
-}
-
 impl Thread {
+    /// The API that it is in, or else the runtime's library.
     pub fn call(&self) -> Option<&str> {
         self.api.as_deref().or(self.runtime_library.as_deref())
     }
@@ -96,36 +118,44 @@ impl Thread {
     }
 }
 
-impl Snapshot {
-    pub fn read(path: &Path) -> Result<Self> {
-        let (name, remedy) = (path.display(), "give files that `npu-trace stuck -o` wrote");
-        let file =
-            File::open(path).map_err(|error| anyhow!("cannot read {name}: {error}; {remedy}"))?;
-        let snapshot: Self = serde_json::from_reader(BufReader::new(file.take(MAX_FILE_BYTES)))
-            .map_err(|error| anyhow!("{name} is not a snapshot: {error}; {remedy}"))?;
-        ensure!(
-            snapshot.schema == SCHEMA,
-            "{name} has schema {}; merge it with the npu-trace that wrote it",
-            snapshot.schema
-        );
-        Ok(snapshot)
-    }
-
-    /// A process that is in both is taken from `other`.
-    pub fn merge(&mut self, other: Self) {
-        let key = |it: &Process| (it.host.clone(), it.pid, it.rank);
-        let newer: rustc_hash::FxHashSet<_> = other.processes.iter().map(key).collect();
-        self.processes.retain(|it| !newer.contains(&key(it)));
-        self.threads.retain(|it| !newer.contains(&(it.host.clone(), it.pid, it.rank)));
-        self.processes.extend(other.processes);
-        self.threads.extend(other.threads);
-        self.notes.extend(other.notes);
-        self.notes.sort_unstable();
-        self.notes.dedup();
-    }
+/// What a thread did while it was watched.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It never ran.
+    #[default]
+    Blocked,
+    /// By a signal or a debugger.
+    Stopped,
+    /// It ran, and never left its runtime call.
+    Spinning,
+    /// It ran, and nothing shows whether it got anywhere.
+    Running,
+    /// Its stack changed.
+    Moving,
+    /// It began or ended a runtime call that does work.
+    Working,
 }
 
-/// What a source other than the probes has seen.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "of", rename_all = "snake_case")]
-pub enum Observation {}
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Blocked => "blocked",
+            Self::Stopped => "stopped",
+            Self::Spinning => "spinning",
+            Self::Running => "running",
+            Self::Moving => "moving",
+            Self::Working => "working",
+        }
+    }
+
+    /// It is known to have got somewhere.
+    pub fn has_moved(self) -> bool {
+        matches!(self, Self::Moving | Self::Working)
+    }
+
+    /// It is known to have got nowhere.
+    pub fn is_still(self) -> bool {
+        matches!(self, Self::Blocked | Self::Stopped | Self::Spinning)
+    }
+}

@@ -1,14 +1,16 @@
-//! Ranks and the places they are at, in words.
+//! Ranks and what they are doing, in words.
 
-use super::job::Member;
+use super::job::{Member, groups, outer_frames};
 use crate::model::frames::Frame;
-use crate::model::snapshot::{State, Thread};
+use crate::model::snapshot::Thread;
 
 const MAX_LISTED: usize = 16;
+const MAX_CLAUSES: usize = 3;
 
 pub fn capitalized(text: &str) -> String {
     let mut characters = text.chars();
-    characters.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(characters).collect()
+    let first = characters.next().map(|first| first.to_ascii_uppercase());
+    first.into_iter().chain(characters).collect()
 }
 
 fn listed(mut parts: Vec<String>) -> String {
@@ -30,10 +32,12 @@ pub fn numbers(numbers: &[u32]) -> String {
 
 /// "ranks 0-3", or "pid 41 on node2" for a process that has no rank.
 pub fn names(members: &[Member]) -> String {
-    let mut ranks: Vec<_> = members.iter().filter_map(|it| it.process.rank).collect();
+    let mut ranks: Vec<_> = members.iter().filter_map(|member| member.process.rank).collect();
     ranks.sort_unstable();
-    let unranked = members.iter().map(|it| it.process).filter(|it| it.rank.is_none());
-    let pids: Vec<_> = unranked.map(|it| format!("{} on {}", it.pid, it.host)).collect();
+    let unranked =
+        members.iter().map(|member| member.process).filter(|process| process.rank.is_none());
+    let pids: Vec<_> =
+        unranked.map(|process| format!("{} on {}", process.pid, process.host)).collect();
     let part = |noun, count, list: String| {
         (count > 0).then(|| format!("{noun}{} {list}", if count == 1 { "" } else { "s" }))
     };
@@ -41,35 +45,11 @@ pub fn names(members: &[Member]) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")
 }
 
-/// The native frames from the runtime call outwards. Those inside it vary while it spins.
-fn outer_frames(thread: &Thread) -> &[Frame] {
-    let is_call = |frame: &Frame| match (&thread.api, &thread.runtime_library) {
-        (Some(api), _) => frame.function.as_deref().is_some_and(|name| name.starts_with(&**api)),
-        (None, Some(library)) => frame.library.as_deref() == Some(library),
-        (None, None) => false,
-    };
-    &thread.stack[thread.stack.iter().rposition(is_call).map_or(0, |call| call + 1)..]
-}
-
-/// Equal for threads that are doing the same, on whichever host.
-pub fn place_key(thread: &Thread) -> (&'static str, Option<&str>, Vec<String>) {
-    let frames =
-        if thread.python_stack.is_empty() { outer_frames(thread) } else { &thread.python_stack };
-    let state = match thread.state {
-        state if state.has_moved() => return ("moving", None, vec![]),
-        _ if thread.waits() => "waiting",
-        State::Stopped => "stopped",
-        _ => "",
-    };
-    (state, thread.call(), frames.iter().map(Frame::to_string).collect())
-}
-
 /// The line of the user's own code, as far as that can be told.
 fn own_frame(thread: &Thread) -> Option<&Frame> {
     let is_system = |frame: &&Frame| {
-        let library = frame.library.as_deref();
-        library.is_none_or(|it| {
-            ["libc.", "libc-", "libpthread"].iter().any(|name| it.starts_with(name))
+        frame.library.as_deref().is_none_or(|library| {
+            ["libc.", "libc-", "libpthread"].iter().any(|name| library.starts_with(name))
         })
     };
     crate::model::frames::own_frame(&thread.python_stack)
@@ -79,17 +59,17 @@ fn own_frame(thread: &Thread) -> Option<&Frame> {
 /// "blocked in aclrtSynchronizeStream at train.py:10 step".
 pub fn doing(thread: &Thread) -> String {
     let seen = if thread.state.has_moved() { ", last seen" } else { "" };
-    format!("{}{seen} {}", thread.state.name(), place(thread))
+    format!("{}{seen} {}", thread.state.name(), location(thread))
 }
 
-fn place(thread: &Thread) -> String {
+fn location(thread: &Thread) -> String {
     let call = match thread.call() {
         Some(call) => format!("in {call}"),
         None if thread.outside_runtime => "outside any runtime call".to_owned(),
         None if thread.stack.is_empty() => "with no native stack".to_owned(),
         None => "with a stack that is cut short".to_owned(),
     };
-    call + &own_frame(thread).map(|it| format!(" at {it}")).unwrap_or_default()
+    call + &own_frame(thread).map(|frame| format!(" at {frame}")).unwrap_or_default()
 }
 
 /// What a group of like members is doing.
@@ -97,7 +77,20 @@ pub fn clause(group: &[Member]) -> String {
     match group {
         [one] => format!("{} is {}", names(group), doing(one.thread)),
         _ if group[0].thread.state.has_moved() => format!("{} are moving", names(group)),
-        _ if group[0].thread.waits() => format!("{} wait {}", names(group), place(group[0].thread)),
-        _ => format!("{} are {}", names(group), place(group[0].thread)),
+        _ if group[0].thread.waits() => {
+            format!("{} wait {}", names(group), location(group[0].thread))
+        }
+        _ => format!("{} are {}", names(group), location(group[0].thread)),
     }
+}
+
+/// What each of the largest groups among these members is doing.
+pub fn clauses(members: &[Member]) -> String {
+    let groups = groups(members);
+    let mut parts: Vec<_> = groups.iter().take(MAX_CLAUSES).map(|group| clause(group)).collect();
+    let left_out: usize = groups.iter().skip(MAX_CLAUSES).map(Vec::len).sum();
+    if left_out > 0 {
+        parts.push(format!("{left_out} more elsewhere"));
+    }
+    parts.join(", and ")
 }

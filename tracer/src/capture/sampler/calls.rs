@@ -12,6 +12,7 @@ use crate::inspect::AddressSpace;
 use crate::linux::perf;
 use crate::linux::process::read_memory;
 use crate::linux::procfs::Task;
+use crate::linux::shield::in_unkillable_child;
 
 #[derive(Clone)]
 pub struct Call {
@@ -26,13 +27,14 @@ impl Call {
         addresses.iter().rev().find_map(|&address| {
             let (file, offset) = space.locate(address)?;
             let mut functions = file.contents.functions.iter();
-            let function = functions.find(|it| offset.wrapping_sub(it.offset) < it.size)?;
+            let function =
+                functions.find(|function| offset.wrapping_sub(function.offset) < function.size)?;
             let start = address.checked_sub(offset - function.offset)?;
             Some(Self { api: function.api.clone(), entry: start })
         })
     }
 
-    /// Watchdogs go on with the other calls all through a hang.
+    /// Whether making this call shows progress. Watchdogs make the other calls all through a hang.
     pub fn is_work(&self) -> bool {
         let kind = self.api.kind;
         kind.is_stream_ordered() || matches!(kind, Kind::Sync | Kind::Join | Kind::Prepare)
@@ -44,8 +46,9 @@ impl Call {
     }
 }
 
-/// For a call that left no frame because it ended in a jump. A program that has a runtime linked
-/// into it does not count, since all of its stacks would.
+/// A call that ended in a jump leaves no frame, so this gives the outermost runtime whose code is on
+/// the stack. A program that has a runtime linked into it does not count, since all of its stacks
+/// would.
 pub fn runtime_library(space: &AddressSpace, addresses: &[u64]) -> Option<String> {
     let program = space.thread.and_then(|thread| fs::read_link(thread.path("exe")).ok());
     let mut files = addresses.iter().rev().filter_map(|&address| Some(space.locate(address)?.0));
@@ -56,29 +59,42 @@ pub fn runtime_library(space: &AddressSpace, addresses: &[u64]) -> Option<String
 
 /// Counts one thread's entries to one function. Samples alone cannot tell a call that spins for
 /// ever from a healthy loop that spends nearly all of its time in that call.
-pub struct Entries(File);
+pub struct EntryCounter {
+    /// `None` only while it is being dropped.
+    event: Option<File>,
+}
 
-impl Entries {
-    pub fn count(thread: Task, space: &AddressSpace, call: &Call) -> io::Result<Self> {
+impl Drop for EntryCounter {
+    fn drop(&mut self) {
+        // Closing reports no error.
+        let _ = in_unkillable_child(|| Ok(self.event.take().map(drop)));
+    }
+}
+
+impl EntryCounter {
+    pub fn start(thread: Task, space: &AddressSpace, call: &Call) -> io::Result<Self> {
         let (file, offset) = space.locate(call.entry).ok_or(io::ErrorKind::NotFound)?;
         let source = fs::read_to_string("/sys/bus/event_source/devices/uprobe/type")?;
         let path = CString::new(format!("/proc/self/fd/{}", file.handle.as_raw_fd()))?;
         let mut attributes = perf::attributes(source.trim().parse().map_err(io::Error::other)?, 0);
         attributes.__bindgen_anon_3.uprobe_path = path.as_ptr() as u64;
         attributes.__bindgen_anon_4.probe_offset = offset;
-        let event = perf::open(&mut attributes, thread.0 as i32, -1)?;
+        let event = in_unkillable_child(|| perf::open(&mut attributes, thread.0 as i32, -1))?;
+        let counter = Self { event: Some(event.into()) };
         // A probe on a file that an overlay has copied up since is accepted, and never fires.
-        let (mut original, mut mapped) = ([0; 4], [0; 4]);
+        let mut original = [0; 4];
+        let mut mapped = [0; 4];
         file.handle.read_exact_at(&mut original, offset)?;
         read_memory(thread.0, call.entry, &mut mapped)?;
         if original == mapped {
             return Err(io::Error::other("the probe did not reach the process"));
         }
-        Ok(Self(event.into()))
+        Ok(counter)
     }
 
-    pub fn any(&self) -> bool {
+    pub fn has_counted_any(&self) -> bool {
         let mut count = [0; 8];
-        (&self.0).read_exact(&mut count).is_ok() && count != [0; 8]
+        self.event.as_ref().is_some_and(|mut event| event.read_exact(&mut count).is_ok())
+            && count != [0; 8]
     }
 }

@@ -28,9 +28,17 @@ pub fn stacks(interpreter: &Interpreter, reader: Task) -> impl Fn(Task) -> Optio
     let states = LazyCell::new(move || memory.thread_states());
     move |thread| {
         let tid: u64 = thread.status("NSpid")?.split_whitespace().last()?.parse().ok()?;
-        let own = |source: usize| states.iter().filter(move |(_, ids)| ids[source] == Some(tid));
-        own(0).chain(own(1)).find_map(|&(state, _)| memory.stack(state))
+        let by_glibc = states.iter().filter(|state| state.glibc_tid == Some(tid));
+        let by_python = states.iter().filter(|state| state.python_tid == Some(tid));
+        by_glibc.chain(by_python).find_map(|state| memory.stack(state.address))
     }
+}
+
+/// A `PyThreadState`, with the kernel's id of its thread according to glibc and to Python.
+struct ThreadState {
+    address: u64,
+    glibc_tid: Option<u64>,
+    python_tid: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,22 +62,21 @@ impl Memory<'_> {
         self.number(base, offset, 8).filter(|&address| address != 0)
     }
 
-    /// Each with its thread's id according to glibc and to Python.
-    fn thread_states(&self) -> Vec<(u64, [Option<u64>; 2])> {
+    fn thread_states(&self) -> Vec<ThreadState> {
         let layout = &self.interpreter.layout;
-        let first = self
-            .pointer(layout.interpreter, 0)
-            .and_then(|it| self.pointer(it, layout.first_thread));
-        let ids = |state| {
-            let pthread = self.pointer(state, layout.thread_id);
-            let own = Some(layout.native_thread_id).filter(|&offset| offset != 0);
-            [
-                pthread.and_then(|it| self.number(it, PTHREAD_TID, 4)),
-                own.and_then(|at| self.number(state, at, 8)),
-            ]
+        let interpreter = self.pointer(layout.interpreter, 0);
+        let first = interpreter.and_then(|address| self.pointer(address, layout.first_thread));
+        let python_tid_offset = Some(layout.native_thread_id).filter(|&offset| offset != 0);
+        let read_state = |address| {
+            let pthread = self.pointer(address, layout.thread_id);
+            ThreadState {
+                address,
+                glibc_tid: pthread.and_then(|pthread| self.number(pthread, PTHREAD_TID, 4)),
+                python_tid: python_tid_offset.and_then(|offset| self.number(address, offset, 8)),
+            }
         };
         let states = std::iter::successors(first, |&state| self.pointer(state, layout.next_thread));
-        states.take(MAX_THREADS).map(|state| (state, ids(state))).collect()
+        states.take(MAX_THREADS).map(read_state).collect()
     }
 
     fn stack(&self, state: u64) -> Option<Vec<Frame>> {
@@ -83,7 +90,7 @@ impl Memory<'_> {
                 || self.number(frame, layout.frame_owner, 1) != Some(OWNED_BY_C_STACK)
         };
         let frames =
-            std::iter::successors(Some(first), |&it| self.pointer(it, layout.previous_frame));
+            std::iter::successors(Some(first), |&frame| self.pointer(frame, layout.previous_frame));
         frames.take(MAX_FRAMES).filter(is_code).map(|frame| self.frame(frame)).collect()
     }
 
@@ -105,7 +112,7 @@ impl Memory<'_> {
             function: Some(self.text(self.pointer(code, layout.code_name)?)?),
             file: Some(self.text(self.pointer(code, layout.code_file)?)?),
             line: self.interpreter.line(&table, first_line, offset),
-            library: None,
+            ..Frame::default()
         })
     }
 

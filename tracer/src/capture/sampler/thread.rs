@@ -3,8 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::calls::{Call, Entries};
-use super::capture::{SleepState, capture};
+use super::calls::{Call, EntryCounter};
+use super::stack_copy::{SleepState, StackCopy};
 use crate::inspect::AddressSpace;
 use crate::inspect::stacks::native::Unwinder;
 use crate::linux::procfs::Task;
@@ -12,11 +12,14 @@ use crate::linux::task_iterator::SavedRegisters;
 use crate::model::frames::Frame;
 use crate::model::snapshot::State;
 
-/// How long a thread that wants a CPU is waited for, the first time and later.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(10), Duration::from_millis(100)];
+/// How long a thread that wants a CPU is waited for. Without a first sample nothing is known of it.
+const FIRST_SAMPLE_PATIENCE: Duration = Duration::from_secs(10);
+const LATER_SAMPLE_PATIENCE: Duration = Duration::from_millis(100);
 
+/// One unwound native stack.
 #[derive(Default)]
 pub struct Sample {
+    /// Innermost first.
     pub addresses: Vec<u64>,
     pub is_complete: bool,
     pub call: Option<Call>,
@@ -30,23 +33,37 @@ pub struct ThreadObservation {
     pub problem: Option<String>,
     /// When the count of entries began.
     pub counted_since: Option<Instant>,
-    rest: Option<SleepState>,
-    entries: Option<Entries>,
+    /// As of the last look; `None` if it was running then.
+    sleep: Option<SleepState>,
+    entry_counter: Option<EntryCounter>,
     /// The last sample was outside the call, and was set aside.
     is_in_doubt: bool,
+    evidence: Evidence,
+}
+
+/// What has been seen at least once.
+#[derive(Default)]
+struct Evidence {
     has_run: bool,
     has_left_call: bool,
+    /// A loop that polls changes its stack without getting anywhere.
     has_polled: bool,
-    has_moved: bool,
+    has_changed_stack: bool,
     has_worked: bool,
 }
 
 impl Sample {
-    /// A stack that is cut short may have lost the call, unless it got as far as the interpreter.
-    pub fn is_telling(&self, space: &AddressSpace) -> bool {
-        let is_python =
-            |&it: &u64| space.locate(it).is_some_and(|(file, _)| file.contents.python.is_some());
+    /// Whether this shows which call the thread is in, or that it is in none. A stack that is cut
+    /// short may have lost the call, unless it got as far as the interpreter.
+    pub fn is_conclusive(&self, space: &AddressSpace) -> bool {
+        let is_python = |&address: &u64| {
+            space.locate(address).is_some_and(|(file, _)| file.contents.python.is_some())
+        };
         self.call.is_some() || self.is_complete || self.addresses.iter().any(is_python)
+    }
+
+    fn call_entry(&self) -> Option<u64> {
+        self.call.as_ref().map(|call| call.entry)
     }
 }
 
@@ -58,14 +75,10 @@ impl ThreadObservation {
             python_stack: None,
             problem: None,
             counted_since: None,
-            rest: None,
-            entries: None,
+            sleep: None,
+            entry_counter: None,
             is_in_doubt: false,
-            has_run: false,
-            has_left_call: false,
-            has_polled: false,
-            has_moved: false,
-            has_worked: false,
+            evidence: Evidence::default(),
         }
     }
 
@@ -74,13 +87,17 @@ impl ThreadObservation {
     }
 
     pub fn state(&self) -> State {
-        match self {
-            Self { has_worked: true, .. } => State::Working,
-            Self { has_moved: true, has_polled: false, .. } => State::Moving,
-            Self { has_run: false, .. } if self.is_stopped() => State::Stopped,
-            Self { has_run: false, .. } => State::Blocked,
-            Self { entries: Some(_), .. } => State::Spinning,
-            _ => State::Running,
+        let Evidence { has_run, has_polled, has_changed_stack, has_worked, .. } = self.evidence;
+        if has_worked {
+            State::Working
+        } else if has_changed_stack && !has_polled {
+            State::Moving
+        } else if !has_run {
+            if self.is_stopped() { State::Stopped } else { State::Blocked }
+        } else if self.entry_counter.is_some() {
+            State::Spinning
+        } else {
+            State::Running
         }
     }
 
@@ -89,8 +106,8 @@ impl ThreadObservation {
     }
 
     /// Whether it was in the same call in every sample, with no sign of having left it.
-    pub fn is_held(&self) -> bool {
-        self.call().is_some() && !self.has_left_call
+    pub fn stays_in_call(&self) -> bool {
+        self.call().is_some() && !self.evidence.has_left_call
     }
 
     /// Fails if the thread has ended, or may not be looked at.
@@ -101,34 +118,37 @@ impl ThreadObservation {
         saved: Option<&mut SavedRegisters>,
         python_stack: impl FnOnce() -> Option<Vec<Frame>>,
     ) -> io::Result<()> {
-        let rest = SleepState::of(self.task)?;
-        if rest.is_some() && rest == self.rest && self.sample.is_some() {
+        let sleep = SleepState::of(self.task)?;
+        if sleep.is_some() && sleep == self.sleep && self.sample.is_some() {
+            // It has not run since the last sample, which therefore still holds.
             return Ok(());
         }
-        self.has_run |= rest.is_none() || self.rest.is_some() && rest != self.rest;
-        self.rest = rest;
+        self.evidence.has_run |= sleep.is_none() || (self.sleep.is_some() && sleep != self.sleep);
+        self.sleep = sleep;
 
         let is_first = self.sample.is_none() && self.problem.is_none();
-        let captured = capture(self.task, saved, PATIENCE[usize::from(!is_first)]);
+        let patience = if is_first { FIRST_SAMPLE_PATIENCE } else { LATER_SAMPLE_PATIENCE };
+        let copy = StackCopy::take(self.task, saved, patience);
         if let Some(stack) = python_stack() {
             if self.python_stack.as_ref().is_some_and(|earlier| *earlier != stack) {
-                self.has_moved = true;
+                self.evidence.has_changed_stack = true;
                 self.leave_call();
             }
             self.python_stack = Some(stack);
         }
-        if self.entries.as_ref().is_some_and(Entries::any) {
+        if self.entry_counter.as_ref().is_some_and(EntryCounter::has_counted_any) {
             self.leave_call();
         }
-        match captured {
-            Ok(it) => {
-                let (addresses, is_complete) = unwinder.unwind(space, it.registers, &it.stack);
+        match copy {
+            Ok(StackCopy { registers, stack }) => {
+                let (addresses, is_complete) = unwinder.unwind(space, registers, &stack);
                 let call = Call::in_stack(space, &addresses);
-                self.compare(space, Sample { addresses, is_complete, call });
+                self.add_sample(space, Sample { addresses, is_complete, call });
             }
             Err(error) if self.sample.is_none() => {
                 self.problem = Some(format!("a running thread could not be sampled ({error})"));
             }
+            // The earlier sample stands.
             Err(_) => {}
         }
         self.start_counting(space);
@@ -136,28 +156,33 @@ impl ThreadObservation {
     }
 
     fn leave_call(&mut self) {
-        self.has_worked |= self.call().is_some_and(Call::is_work);
-        (self.has_left_call, self.entries, self.counted_since) = (true, None, None);
+        self.evidence.has_worked |= self.call().is_some_and(Call::is_work);
+        self.evidence.has_left_call = true;
+        self.entry_counter = None;
+        self.counted_since = None;
     }
 
-    fn compare(&mut self, space: &AddressSpace, sample: Sample) {
-        self.has_polled |= sample.call.as_ref().is_some_and(Call::is_poll);
-        if let Some(earlier) = self.sample.as_ref().filter(|it| it.is_telling(space)) {
-            if !sample.is_telling(space) {
+    /// Notes what has changed since the last sample that was kept.
+    fn add_sample(&mut self, space: &AddressSpace, sample: Sample) {
+        self.evidence.has_polled |= sample.call.as_ref().is_some_and(Call::is_poll);
+        if let Some(earlier) = self.sample.as_ref().filter(|earlier| earlier.is_conclusive(space)) {
+            if !sample.is_conclusive(space) {
                 return;
             }
             // Code without unwind tables can make one sample of a running thread miss the call.
-            let seems_to_leave = self.is_held() && sample.call.is_none() && self.rest.is_none();
+            let seems_to_leave =
+                self.stays_in_call() && sample.call.is_none() && self.sleep.is_none();
             self.is_in_doubt = seems_to_leave && !self.is_in_doubt;
             if self.is_in_doubt {
                 return;
             }
-            let entry = |it: &Sample| it.call.as_ref().map(|call| call.entry);
-            if entry(earlier) != entry(&sample) {
-                self.has_worked |= sample.call.as_ref().is_some_and(Call::is_work);
+            if earlier.call_entry() != sample.call_entry() {
+                self.evidence.has_worked |= sample.call.as_ref().is_some_and(Call::is_work);
                 self.leave_call();
             } else if sample.call.is_none() && self.python_stack.is_none() {
-                self.has_moved |= earlier.addresses.get(1..) != sample.addresses.get(1..);
+                // The innermost address changes in any loop, so only the callers count.
+                self.evidence.has_changed_stack |=
+                    earlier.addresses.get(1..) != sample.addresses.get(1..);
             }
         }
         if self.sample.replace(sample).is_none() {
@@ -166,13 +191,15 @@ impl ThreadObservation {
     }
 
     fn start_counting(&mut self, space: &AddressSpace) {
-        let is_needed = self.has_run && self.is_held() && self.entries.is_none();
+        let is_needed =
+            self.evidence.has_run && self.stays_in_call() && self.entry_counter.is_none();
         let Some(call) = self.call().filter(|_| is_needed && self.problem.is_none()) else {
             return;
         };
-        match Entries::count(self.task, space, call) {
-            Ok(entries) => {
-                (self.entries, self.counted_since) = (Some(entries), Some(Instant::now()))
+        match EntryCounter::start(self.task, space, call) {
+            Ok(counter) => {
+                self.entry_counter = Some(counter);
+                self.counted_since = Some(Instant::now());
             }
             Err(error) => {
                 self.problem = Some(format!(
