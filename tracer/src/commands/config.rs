@@ -14,6 +14,7 @@ use toml::de::{DeTable, DeValue};
 use super::Usage;
 use super::args::{self, ApiFilterArgs, Targets, duration};
 use super::root::Cli;
+use crate::service::Endpoint;
 
 /// One of these flags overrides all three keys, so that a flag never widens what is traced.
 const SCOPE: [&str; 3] = ["pids", "cgroup", "all"];
@@ -49,8 +50,8 @@ pub struct Daemon {
     #[arg(long, value_name = "DIR", default_value = "/var/log/containers")]
     pub container_logs: PathBuf,
     /// Push to this OTLP/HTTP collector, such as http://localhost:4318
-    #[arg(long, value_name = "URL", value_parser = endpoint)]
-    pub otlp_endpoint: Option<String>,
+    #[arg(long, value_name = "URL")]
+    pub otlp_endpoint: Option<Endpoint>,
     /// The time between pushes
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub otlp_interval: Duration,
@@ -68,10 +69,9 @@ pub struct Daemon {
 impl Daemon {
     /// The key that differs, among those that cannot change in a running daemon.
     pub fn needs_restart_after(&self, old: &Self) -> Option<&'static str> {
-        let probes = |it: &Self| {
-            Vec::from_iter(
-                it.choice.probe.iter().map(|it| (it.library.clone(), it.api.name.clone())),
-            )
+        let probes = |settings: &Self| {
+            let probes = settings.choice.probe.iter();
+            Vec::from_iter(probes.map(|probe| (probe.library.clone(), probe.api.name.clone())))
         };
         let changes = [
             ("listen", self.listen != old.listen),
@@ -90,25 +90,6 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     text.parse().map_err(|_| "give IP:PORT, such as 127.0.0.1:9464 or [::]:9464".to_owned())
 }
 
-fn endpoint(text: &str) -> Result<String, String> {
-    let refusal = |remedy| Err(format!("give a URL such as http://localhost:4318{remedy}"));
-    let Some(rest) = text.strip_prefix("http://") else {
-        return refusal("; for TLS, go through a local collector");
-    };
-    let authority = rest.split('/').next().unwrap_or_default();
-    let (host, port) = authority.split_once(':').unwrap_or((authority, "80"));
-    match host.chars().next() {
-        Some('[') => refusal(", with a name for an IPv6 address"),
-        Some(first) if first.is_alphanumeric() && rest.chars().all(|c| c.is_ascii_graphic()) => {
-            match port.parse::<std::num::NonZeroU16>() {
-                Ok(_) => Ok(text.to_owned()),
-                Err(_) => refusal(", with a port from 1 to 65535"),
-            }
-        }
-        _ => refusal(""),
-    }
-}
-
 fn folder_size(text: &str) -> Result<u64, String> {
     let bytes = args::size(text).filter(|&bytes| bytes >= 1024).map(|bytes| bytes as u64);
     bytes.ok_or_else(|| "give a size of at least 1K, such as 256M".to_owned())
@@ -117,13 +98,14 @@ fn folder_size(text: &str) -> Result<u64, String> {
 fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<ArgMatches> {
     let matches = Cli::command().try_get_matches_from(arguments).map_err(|error| {
         let text = error.to_string();
-        let first = Vec::from_iter(text.lines().take_while(|it| !it.is_empty()).map(str::trim));
-        anyhow!("{}", first.join(" ").trim_start_matches("error: "))
+        // The later paragraphs show the usage of flags, which would mislead about a file.
+        let paragraph = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
+        anyhow!("{}", Vec::from_iter(paragraph).join(" ").trim_start_matches("error: "))
     })?;
     matches.subcommand().map(|(_, own)| own.clone()).ok_or_else(|| anyhow!("no command is given"))
 }
 
-/// The command line, and under it the file as it is now.
+/// Reads the command line, and takes what that leaves open from the file as it is now.
 pub fn load() -> Result<Daemon> {
     let given = parse(std::env::args_os())?;
     let path = Daemon::from_arg_matches(&given)?.config;
@@ -156,22 +138,23 @@ fn flags_in(path: &Path, given: &ArgMatches) -> Result<Vec<OsString>> {
     Ok(all)
 }
 
-/// None if the command line has that flag. The value is checked all the same.
+/// The flags that a key stands for. There are none if the command line has that flag, but the value
+/// is checked all the same.
 fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsString>> {
-    let (command, long) =
-        (Daemon::augment_args(clap::Command::new("daemon")), key.replace('_', "-"));
-    let known = || command.get_arguments().filter(|it| it.get_id() != "config");
+    let command = Daemon::augment_args(clap::Command::new("daemon"));
+    let long = key.replace('_', "-");
+    let known = || command.get_arguments().filter(|flag| flag.get_id() != "config");
     ensure!(
         !matches!(value, DeValue::Table(_)),
         "the file has no sections; remove `[{key}]`, and write its keys at the top"
     );
-    let Some(argument) = known().find(|it| it.get_long() == Some(&long)) else {
-        let names = known().filter_map(|it| it.get_long());
+    let Some(argument) = known().find(|flag| flag.get_long() == Some(&long)) else {
+        let names = known().filter_map(|flag| flag.get_long());
         let nearest = names.min_by_key(|name| strsim::levenshtein(name, &long)).unwrap_or_default();
         bail!("there is no key `{key}`; the nearest is `{nearest}`");
     };
     let values = match value {
-        DeValue::Array(values) => Vec::from_iter(values.iter().map(|it| it.get_ref())),
+        DeValue::Array(values) => Vec::from_iter(values.iter().map(|item| item.get_ref())),
         single => vec![single],
     };
     let is_scope = SCOPE.contains(&argument.get_id().as_str());
@@ -193,10 +176,11 @@ fn flags_for(key: &str, value: &DeValue, given: &ArgMatches) -> Result<Vec<OsStr
             }
         }));
     }
+    // Parsed by themselves, so that a mistake can be given this key's line.
     let alone = parse(["npu-trace".into(), "daemon".into()].into_iter().chain(flags.clone()))?;
     Daemon::from_arg_matches(&alone)?.choice.policy()?;
     let is_given = |id: &str| given.value_source(id) == Some(ValueSource::CommandLine);
-    let is_given =
+    let is_overridden =
         is_given(argument.get_id().as_str()) || (is_scope && SCOPE.into_iter().any(is_given));
-    Ok(if is_given { Vec::new() } else { flags })
+    Ok(if is_overridden { Vec::new() } else { flags })
 }

@@ -1,7 +1,8 @@
 //! Keeps the allocator from holding on to what a burst of work once needed.
 
-/// Each scrape runs on a new thread, for which glibc would in time make eight heaps a core. Each
-/// would keep a scrape's worth of memory, since the amount that is kept grows with what was freed.
+/// glibc gives threads up to eight heaps a core, and each heap keeps about as much as was last freed
+/// in it. Scrapes are rendered on threads that come and go, so in time every heap would keep a
+/// scrape's worth of memory. This allows two heaps, and fixes what each may keep.
 pub fn keep_little() {
     // SAFETY: the calls take no pointers.
     #[cfg(target_env = "gnu")]

@@ -11,16 +11,16 @@ const SHORT_ID: usize = 12;
 pub fn of_process(info: &ProcessInfo, container_logs: &Path) -> Labels {
     let program = info.command.split(' ').next().and_then(|path| path.rsplit('/').next());
     let names = info.container.as_deref().and_then(|id| kubernetes_names(container_logs, id));
-    let [pod, namespace, container] = names.map(|names| names.map(Some)).unwrap_or_default();
+    let names = names.as_ref();
     let short_id = info.container.as_ref().map(|id| id.chars().take(SHORT_ID).collect());
     let values = [
-        ("container", container.or(short_id)),
-        ("device", info.physical_device.map(|it| it.to_string())),
-        ("namespace", namespace),
-        ("pod", pod),
+        ("container", names.map(|names| names.container.clone()).or(short_id)),
+        ("device", info.physical_device.map(|device| device.to_string())),
+        ("namespace", names.map(|names| names.namespace.clone())),
+        ("pod", names.map(|names| names.pod.clone())),
         ("pod_uid", info.pod.clone()),
         ("process", program.map(str::to_owned)),
-        ("rank", info.rank.map(|it| it.to_string())),
+        ("rank", info.rank.map(|rank| rank.to_string())),
         ("slurm_job", info.slurm_job.clone()),
         ("vendor", Some(info.vendors.join(",").to_lowercase())),
     ];
@@ -28,13 +28,22 @@ pub fn of_process(info: &ProcessInfo, container_logs: &Path) -> Labels {
     known.filter(|(_, value)| !value.is_empty()).map(|(name, value)| label(name, value)).collect()
 }
 
+struct KubernetesNames {
+    pod: String,
+    namespace: String,
+    container: String,
+}
+
 /// The links are named `POD_NAMESPACE_CONTAINER-ID.log`, so no API server need be asked.
-fn kubernetes_names(folder: &Path, id: &str) -> Option<[String; 3]> {
+fn kubernetes_names(folder: &Path, id: &str) -> Option<KubernetesNames> {
     let ending = format!("-{id}.log");
     std::fs::read_dir(folder).ok()?.flatten().find_map(|entry| {
         let name = entry.file_name().into_string().ok()?;
-        Vec::from_iter(name.strip_suffix(&ending)?.splitn(3, '_').map(str::to_owned))
-            .try_into()
-            .ok()
+        let mut parts = name.strip_suffix(&ending)?.splitn(3, '_').map(str::to_owned);
+        Some(KubernetesNames {
+            pod: parts.next()?,
+            namespace: parts.next()?,
+            container: parts.next()?,
+        })
     })
 }

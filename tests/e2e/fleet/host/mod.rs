@@ -1,5 +1,6 @@
 mod config;
 mod deploy;
+mod http;
 mod incidents;
 mod metrics;
 mod otlp;

@@ -119,3 +119,21 @@ fn a_new_endpoint_does_not_wait_behind_the_pushes_to_the_old_one() {
         daemon.sum("otlp_dropped_pushes_total", &[]) > Some(0.0)
     });
 }
+
+#[test]
+fn the_last_values_are_pushed_at_the_end_and_past_any_proxy() {
+    let target = Child::ready(&mut rank("gate"));
+    let [collector, proxy] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = npu_trace();
+    command.args(["daemon", "--otlp-interval=1h", "-p", &target.pid().to_string()]);
+    command.arg(format!("--otlp-endpoint=http://{}/", collector.local_addr().unwrap()));
+    for variable in ["http_proxy", "HTTP_PROXY", "ALL_PROXY"] {
+        command.env(variable, format!("http://{}", proxy.local_addr().unwrap()));
+    }
+    let daemon = Daemon::start(command.env_remove("no_proxy").env_remove("NO_PROXY"));
+    daemon.stop();
+
+    collector.set_nonblocking(true).unwrap();
+    let (_, body) = receive(&collector).unwrap();
+    assert_eq!(body[..2], [0x1f, 0x8b], "gzip's magic number");
+}

@@ -3,155 +3,176 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use npu_trace_common::bucket_bounds;
-
-use crate::analysis::Sink;
+use super::amounts::{Amount, Subject};
 use crate::catalog::{Api, Kind};
-use crate::model::event::{SampledCalls, Totals};
-use crate::model::record::{Activity, Record};
-use crate::report::metrics::{BOUNDS, Family, Labels, Registry, bucket_of, label};
+use crate::model::event::{ProcessId, SampleWindow, SampledCalls, Totals};
+use crate::model::latency::{Latency, kernel_buckets};
+use crate::report::metrics::{Family, Label, Labels, Registry, label};
 
-/// Kernel names of one API between two publications.
+/// Between two rounds, further kernel names of one API are counted as `other`.
 const MAX_SUBJECTS: usize = 1024;
-/// What is left of the past after each second.
+/// The weight that earlier calls keep in the sampled ratio after each round.
 const DECAY: f64 = 0.8;
 
-/// A counter, with the name and value of its label.
-type Subject = (Family, &'static str, Arc<str>);
-
-/// What the latest call did.
 #[derive(Default)]
-pub struct Amounts {
-    pub wants_kernels: bool,
-    latest: Vec<(Subject, u64)>,
-}
-
-impl Sink for Amounts {
-    fn record(&mut self, record: Record) {
-        self.latest.push(match record.activity {
-            Activity::Copy(it) => (
-                (Family::CopyBytes, "direction", it.direction.name().into()),
-                it.bytes.unwrap_or(0),
-            ),
-            Activity::Collective(it) => ((Family::Collectives, "api", it.name), 1),
-            Activity::Kernel(it) if self.wants_kernels => {
-                ((Family::Launches, "kernel", it.name), 1)
-            }
-            _ => return,
-        });
-    }
-
-    fn wants_calls(&self) -> bool {
-        false
-    }
-}
-
-#[derive(Default)]
-struct Amount {
+struct Pending {
     unpublished: f64,
-    /// Since the last window closed, or the last publication if the API is traced in full.
-    recent: f64,
+    /// Since the last window closed, or since the last round if the API is traced in full.
+    in_window: f64,
 }
 
-pub struct Counted {
+/// Calls, of which the older count for less.
+#[derive(Clone, Copy, Default)]
+pub struct RecentCalls {
+    pub seen: f64,
+    pub missed: f64,
+}
+
+impl RecentCalls {
+    pub fn share_seen(self) -> f64 {
+        if self.missed < 1.0 { 1.0 } else { self.seen / (self.seen + self.missed) }
+    }
+}
+
+/// Several windows of one slot, taken together.
+struct WindowSum {
+    last_end_ns: u64,
+    calls: SampledCalls,
+}
+
+pub struct ApiCounters {
     pub api: Arc<Api>,
     pub totals: Totals,
-    pub missed: u64,
-    pub was_sampled: bool,
-    pub cut_calls: u64,
-    /// Calls lately seen, and missed.
-    pub recent: [f64; 2],
+    pub recent: RecentCalls,
+    /// The label `api`, once the first totals have been published under it.
+    pub label: Option<Label>,
+    /// The sum of the saturated windows is kept apart from that of the others.
+    windows_by_saturation: BTreeMap<bool, WindowSum>,
     unpublished_missed: u64,
-    amounts: BTreeMap<Subject, Amount>,
-    name: Labels,
+    published_cut_calls: u64,
+    pending: BTreeMap<Subject, Pending>,
 }
 
-impl Counted {
+impl ApiCounters {
     pub fn new(api: &Arc<Api>) -> Self {
         Self {
             api: api.clone(),
             totals: Totals::default(),
-            missed: 0,
-            was_sampled: false,
-            cut_calls: 0,
-            recent: [0.0; 2],
+            recent: RecentCalls::default(),
+            label: None,
+            windows_by_saturation: BTreeMap::new(),
             unpublished_missed: 0,
-            amounts: BTreeMap::new(),
-            name: Labels::new(),
+            published_cut_calls: 0,
+            pending: BTreeMap::new(),
         }
     }
 
-    /// Empty until the first totals have come.
-    pub fn name(&self) -> &Labels {
-        &self.name
+    pub fn was_sampled(&self) -> bool {
+        !self.windows_by_saturation.is_empty()
     }
 
-    pub fn take_amounts(&mut self, amounts: &mut Amounts) {
-        for (mut subject, value) in amounts.latest.drain(..) {
-            if self.amounts.len() >= MAX_SUBJECTS && !self.amounts.contains_key(&subject) {
-                subject.2 = "other".into();
-            }
-            let amount = self.amounts.entry(subject).or_default();
-            amount.unpublished += value as f64;
-            amount.recent += value as f64;
+    /// At most two windows, which together say what all the real ones said.
+    pub fn summed_windows(&self, process: ProcessId) -> impl Iterator<Item = SampleWindow> {
+        self.windows_by_saturation.iter().map(move |(&is_saturated, sum)| SampleWindow {
+            process,
+            end_ns: sum.last_end_ns,
+            calls: vec![sum.calls],
+            is_saturated,
+        })
+    }
+
+    pub fn add_amount(&mut self, Amount { mut subject, value, .. }: Amount) {
+        if self.pending.len() >= MAX_SUBJECTS && !self.pending.contains_key(&subject) {
+            subject.label_value = "other".into();
         }
+        let pending = self.pending.entry(subject).or_default();
+        pending.unpublished += value as f64;
+        pending.in_window += value as f64;
     }
 
     /// The calls that were missed are taken to be like those in the window.
-    pub fn scale(&mut self, calls: &SampledCalls) {
-        self.was_sampled = true;
-        self.missed += calls.missed;
+    pub fn add_window(&mut self, window: &SampleWindow, calls: &SampledCalls) {
+        let sum = self.windows_by_saturation.entry(window.is_saturated).or_insert(WindowSum {
+            last_end_ns: window.end_ns,
+            calls: SampledCalls { slot: calls.slot, seen: 0, missed: 0 },
+        });
+        sum.last_end_ns = window.end_ns;
+        sum.calls.seen += calls.seen;
+        sum.calls.missed += calls.missed;
         self.unpublished_missed += calls.missed;
-        let factor = calls.missed as f64 / calls.seen.max(1) as f64;
-        for amount in self.amounts.values_mut() {
-            amount.unpublished += std::mem::take(&mut amount.recent) * factor;
+        let missed_per_seen = calls.missed as f64 / calls.seen.max(1) as f64;
+        for pending in self.pending.values_mut() {
+            pending.unpublished += std::mem::take(&mut pending.in_window) * missed_per_seen;
         }
     }
 
+    /// Ends a round: adds the amounts and the missed calls since the last one.
     pub fn publish_amounts(&mut self, owner: &Arc<Labels>, registry: &mut Registry) {
-        self.recent = self.recent.map(|calls| calls * DECAY);
-        if !self.name.is_empty() && self.unpublished_missed > 0 {
+        self.recent.seen *= DECAY;
+        self.recent.missed *= DECAY;
+        if let Some(api) = &self.label
+            && self.unpublished_missed > 0
+        {
             let missed = std::mem::take(&mut self.unpublished_missed) as f64;
-            registry.add(Family::Calls, owner, self.name.clone(), missed);
-            self.recent[1] += missed;
+            registry.add(Family::Calls, owner, vec![api.clone()], missed);
+            self.recent.missed += missed;
         }
-        for ((family, name, value), amount) in &mut self.amounts {
-            let added = std::mem::take(&mut amount.unpublished).round();
-            registry.add(*family, owner, vec![label(name, value)], added);
+        for (subject, pending) in &mut self.pending {
+            let added = std::mem::take(&mut pending.unpublished).round();
+            let labels = vec![label(subject.label_name, &subject.label_value)];
+            registry.add(subject.family, owner, labels, added);
         }
-        self.amounts.retain(|_, amount| self.was_sampled && amount.recent > 0.0);
+        // What was seen in a window that is still open is needed to scale it when it closes.
+        let was_sampled = self.was_sampled();
+        self.pending.retain(|_, pending| was_sampled && pending.in_window > 0.0);
     }
 
-    pub fn publish_totals(
+    /// `cut_calls` counts from the start of the process.
+    pub fn publish_cut_calls(
         &mut self,
-        now: &Totals,
-        kernel_names: bool,
+        cut_calls: u64,
         owner: &Arc<Labels>,
         registry: &mut Registry,
     ) {
-        // An operator's function is named for its kernel, and there are thousands.
-        self.name = vec![match self.api.kind {
-            Kind::Operator | Kind::Prepare if !kernel_names => {
-                label("api", format!("{}:{}", self.api.domain, self.api.kind.name()))
-            }
-            _ => label("api", &self.api.name),
-        }];
+        if let Some(api) = &self.label {
+            let before = std::mem::replace(&mut self.published_cut_calls, cut_calls);
+            let added = cut_calls.saturating_sub(before) as f64;
+            registry.add(Family::CutCalls, owner, vec![api.clone()], added);
+        }
+    }
+
+    /// Adds what the kernel's totals have grown by.
+    pub fn publish_totals(
+        &mut self,
+        now: &Totals,
+        with_kernel_names: bool,
+        owner: &Arc<Labels>,
+        registry: &mut Registry,
+    ) {
+        let api = self.label.insert(api_label(&self.api, with_kernel_names));
         let before = std::mem::replace(&mut self.totals, now.clone());
-        let growth = |of: fn(&Totals) -> u64| of(now).saturating_sub(of(&before)) as f64;
-        self.recent[0] += growth(|it| it.calls);
-        registry.add(Family::Calls, owner, self.name.clone(), growth(|it| it.calls));
-        registry.add(Family::Errors, owner, self.name.clone(), growth(|it| it.errors));
-        registry.add(Family::LostEvents, &Arc::default(), vec![], growth(|it| it.lost_events));
-        let (mut counts, earlier) = (coarse(now), coarse(&before));
-        counts.iter_mut().zip(earlier).for_each(|(count, old)| *count = count.saturating_sub(old));
-        registry.observe(owner, self.name.clone(), &counts, growth(|it| it.total_ns) / 1e9);
+        let growth = |now: u64, before: u64| now.saturating_sub(before) as f64;
+
+        let calls = growth(now.calls, before.calls);
+        self.recent.seen += calls;
+        registry.add(Family::Calls, owner, vec![api.clone()], calls);
+        registry.add(Family::Errors, owner, vec![api.clone()], growth(now.errors, before.errors));
+        let lost_events = growth(now.lost_events, before.lost_events);
+        registry.add_to_host(Family::LostEvents, Vec::new(), lost_events);
+
+        let mut durations = Latency::of_kernel(&now.buckets);
+        durations.subtract(kernel_buckets(&before.buckets));
+        let seconds = growth(now.total_ns, before.total_ns) / 1e9;
+        registry.observe(owner, vec![api.clone()], &durations, seconds);
     }
 }
 
-fn coarse(totals: &Totals) -> [u64; BOUNDS + 1] {
-    let mut counts = [0; _];
-    for &(bucket, count) in &totals.buckets {
-        counts[bucket_of(bucket_bounds(bucket.into()).0)] += count;
+/// An operator's function is named for its kernel, and there are thousands. So they share a label,
+/// unless the names of kernels were asked for.
+fn api_label(api: &Api, with_kernel_names: bool) -> Label {
+    if matches!(api.kind, Kind::Operator | Kind::Prepare) && !with_kernel_names {
+        label("api", format!("{}:{}", api.domain, api.kind.name()))
+    } else {
+        label("api", &api.name)
     }
-    counts
 }

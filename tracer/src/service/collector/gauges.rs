@@ -1,122 +1,145 @@
 //! The gauges of one process.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
-use super::ProcessMetrics;
-use crate::catalog::{Kind, Role};
-use crate::linux::clock::now_ns;
-use crate::model::summary::{InFlightRow, SequenceFrom, Summary};
-use crate::report::metrics::{Family, Labels, Registry, label};
+use super::counters::RecentCalls;
+use super::process::ProcessMetrics;
+use super::readings::Readings;
+use crate::catalog::Kind;
+use crate::model::summary::SequenceFrom;
+use crate::report::metrics::{Family, Label, Registry, label};
 
 const OVERHEAD_ROUNDS: usize = 15;
-const FIGURES: [(&str, &[Kind]); 3] = [
-    ("memory", &[Kind::Allocate, Kind::Free, Kind::Map, Kind::Unmap]),
-    ("collectives", &[Kind::Collective, Kind::Join, Kind::Leave]),
-    ("syncs", &[Kind::Sync]),
-];
+const SECOND_NS: u64 = 1_000_000_000;
 
-/// The time and the cost so far, at the latest rounds.
-pub struct Overhead(VecDeque<(u64, u64)>);
+/// The figures that are only right if every call of some kinds was seen.
+#[derive(Clone, Copy, PartialEq)]
+enum Figure {
+    Memory,
+    Collectives,
+    Syncs,
+}
+
+impl Figure {
+    const ALL: [Self; 3] = [Self::Memory, Self::Collectives, Self::Syncs];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Collectives => "collectives",
+            Self::Syncs => "syncs",
+        }
+    }
+
+    fn depends_on(self, kind: Kind) -> bool {
+        match self {
+            Self::Memory => kind.changes_memory(),
+            Self::Collectives => kind.uses_communicator(),
+            Self::Syncs => kind == Kind::Sync,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cost {
+    time_ns: u64,
+    added_ns: u64,
+}
+
+/// What the probes have cost a process lately.
+pub struct Overhead {
+    /// Since the process was found.
+    pub added_ns: u64,
+    /// The same at each of the latest rounds, oldest first. It is never empty.
+    rounds: VecDeque<Cost>,
+}
 
 impl Overhead {
     pub fn since(time_ns: u64) -> Self {
-        Self([(time_ns, 0)].into())
+        Self { added_ns: 0, rounds: [Cost { time_ns, added_ns: 0 }].into() }
     }
 
-    fn ratio(&mut self, added_ns: u64) -> f64 {
-        let (now, (then, before_ns)) = (now_ns(), self.0[0]);
-        self.0.push_back((now, added_ns));
-        if self.0.len() > OVERHEAD_ROUNDS {
-            self.0.pop_front();
+    /// Ends a round, and gives the added time over the wall time of the latest ones.
+    fn ratio(&mut self, now_ns: u64) -> f64 {
+        let oldest = self.rounds[0];
+        self.rounds.push_back(Cost { time_ns: now_ns, added_ns: self.added_ns });
+        if self.rounds.len() > OVERHEAD_ROUNDS {
+            self.rounds.pop_front();
         }
-        added_ns.saturating_sub(before_ns) as f64 / (now - then).max(1_000_000_000) as f64
+        let wall_ns = now_ns.saturating_sub(oldest.time_ns).max(SECOND_NS);
+        self.added_ns.saturating_sub(oldest.added_ns) as f64 / wall_ns as f64
     }
 }
 
 impl ProcessMetrics {
-    /// A call whose return may have been lost is left out. So is one that a window cut off.
-    pub(super) fn oldest_call<'a>(&self, summary: &'a Summary) -> Option<&'a InFlightRow> {
-        let may_have_ended = |call: &InFlightRow| {
-            self.slots.values().any(|it| it.api.name == call.name && it.totals.lost_events > 0)
-        };
-        let open = summary.in_flight.iter().map(|it| &it.row).filter(|it| !may_have_ended(it));
-        open.min_by_key(|call| call.start_ns)
-    }
+    pub fn publish_gauges(&mut self, readings: &Readings, now_ns: u64, registry: &mut Registry) {
+        let owner = &self.labels;
+        registry.add(Family::Process, owner, vec![label("pid", self.info.pid)], 1.0);
+        registry.add(Family::Overhead, owner, Vec::new(), self.overhead.ratio(now_ns));
+        let oldest = self.oldest_call(readings);
+        let age_ns = oldest.map_or(0, |call| now_ns.saturating_sub(call.start_ns));
+        registry.add(Family::OldestCall, owner, Vec::new(), age_ns as f64 / 1e9);
 
-    fn is_incomplete(&self, kinds: &[Kind]) -> bool {
-        let mut involved = self.slots.values().filter(|it| kinds.contains(&it.api.kind));
-        involved.any(|it| it.was_sampled || it.totals.lost_events > 0)
-    }
-
-    pub(super) fn publish_gauges(&mut self, summary: &Summary, registry: &mut Registry) {
-        let owner = self.labels.clone();
-        let mut add = |family, about, value| registry.add(family, &owner, about, value);
-        add(Family::Process, vec![label("pid", self.info.pid)], 1.0);
-        let added_ns = summary.processes.first().and_then(|it| it.row.added_ns);
-        add(Family::Overhead, vec![], self.overhead.ratio(added_ns.unwrap_or(0)));
-        let age_ns = self.oldest_call(summary).map(|call| now_ns().saturating_sub(call.start_ns));
-        add(Family::OldestCall, vec![], age_ns.unwrap_or(0) as f64 / 1e9);
-
-        let is_memory_unknown = summary.memory.iter().any(|it| it.row.live_bytes.is_none());
-        for (figure, kinds) in FIGURES {
+        let is_memory_unknown = readings.memory.iter().any(|pool| pool.live_bytes.is_none());
+        for figure in Figure::ALL {
             let is_incomplete =
-                self.is_incomplete(kinds) || (figure == "memory" && is_memory_unknown);
-            add(Family::Incomplete, vec![label("figure", figure)], is_incomplete.into());
+                self.misses_calls_for(figure) || (figure == Figure::Memory && is_memory_unknown);
+            let subject = vec![label("figure", figure.name())];
+            registry.add(Family::Incomplete, owner, subject, is_incomplete.into());
         }
-        for (about, calls) in self.sequences(summary) {
-            add(Family::Sequence, about, calls as f64);
-        }
-
-        let mut recent = BTreeMap::<Labels, [f64; 2]>::new();
-        for counted in self.slots.values_mut().filter(|it| !it.name().is_empty()) {
-            let [seen, missed] = recent.entry(counted.name().clone()).or_default();
-            (*seen, *missed) = (*seen + counted.recent[0], *missed + counted.recent[1]);
-            let rows = summary.apis.iter().filter(|_| counted.was_sampled);
-            let row = rows.into_iter().find(|it| it.row.name == counted.api.name);
-            if let Some(sampled) = row.and_then(|it| it.row.sampled) {
-                let before = std::mem::replace(&mut counted.cut_calls, sampled.cut_calls);
-                add(Family::CutCalls, counted.name().clone(), (sampled.cut_calls - before) as f64);
-            }
-        }
-        for (about, [seen, missed]) in recent {
-            add(
-                Family::SampledRatio,
-                about,
-                if missed < 1.0 { 1.0 } else { seen / (seen + missed) },
-            );
-        }
-        self.publish_memory(summary, registry);
+        self.publish_sequences(readings, registry);
+        self.publish_sampled_ratios(registry);
+        self.publish_memory(readings, registry);
     }
 
-    /// The ledger numbers devices as the process does, and the host's exporters do not.
-    fn publish_memory(&self, summary: &Summary, registry: &mut Registry) {
-        for row in summary.memory.iter().map(|it| &it.row) {
-            let Some(bytes) = row.live_bytes else { continue };
-            let mut about = vec![label("kind", row.kind.name())];
-            about.extend(row.device.map(|device| label("logical_device", device)));
-            registry.add(Family::Memory, &self.labels, about, bytes as f64);
-        }
+    fn misses_calls_for(&self, figure: Figure) -> bool {
+        let mut involved = self.slots.values().filter(|slot| figure.depends_on(slot.api.kind));
+        involved.any(|slot| slot.was_sampled() || slot.totals.lost_events > 0)
     }
 
-    /// Only counts that are the same on every rank that keeps up: exact ones, from the
-    /// communicator's creation, without sends and receives.
-    fn sequences(&self, summary: &Summary) -> BTreeMap<Labels, u64> {
-        let is_point_to_point = |name: &Arc<str>| {
-            let mut apis = self.slots.values().map(|it| &it.api);
-            apis.any(|api| api.name == *name && (api.has(Role::Peer) || api.has(Role::Items)))
-        };
-        let mut sequences = BTreeMap::new();
-        for row in summary.collectives.iter().map(|it| &it.row) {
-            if let (Some(id), Some(rank), SequenceFrom::Init) =
-                (row.communicator_id, row.rank, row.sequence_from)
-                && !is_point_to_point(&row.name)
-                && !self.is_incomplete(FIGURES[1].1)
+    /// The point is to compare ranks, so only counts that are the same on every rank that keeps up
+    /// are given: exact ones, from the communicator's creation, without sends and receives.
+    fn publish_sequences(&self, readings: &Readings, registry: &mut Registry) {
+        if self.misses_calls_for(Figure::Collectives) {
+            return;
+        }
+        let mut sequences = BTreeMap::<_, u64>::new();
+        for row in &readings.group_collectives {
+            if let (Some(id), Some(rank)) = (row.communicator_id, row.rank)
+                && row.sequence_from == SequenceFrom::Init
             {
-                let about = vec![label("communicator", id), label("communicator_rank", rank)];
-                *sequences.entry(about).or_default() += row.calls;
+                let subject = vec![label("communicator", id), label("communicator_rank", rank)];
+                *sequences.entry(subject).or_default() += row.calls;
             }
         }
-        sequences
+        for (subject, calls) in sequences {
+            registry.add(Family::Sequence, &self.labels, subject, calls as f64);
+        }
+    }
+
+    /// Several slots may share a label, and then get one ratio for all their calls.
+    fn publish_sampled_ratios(&self, registry: &mut Registry) {
+        let mut by_label = BTreeMap::<&Label, RecentCalls>::new();
+        for slot in self.slots.values() {
+            if let Some(api) = &slot.label {
+                let calls = by_label.entry(api).or_default();
+                calls.seen += slot.recent.seen;
+                calls.missed += slot.recent.missed;
+            }
+        }
+        for (api, calls) in by_label {
+            registry.add(Family::SampledRatio, &self.labels, vec![api.clone()], calls.share_seen());
+        }
+    }
+
+    /// The ledger numbers devices as the process does. The label `device` has the host's number, so
+    /// this one is `logical_device`.
+    fn publish_memory(&self, readings: &Readings, registry: &mut Registry) {
+        for pool in &readings.memory {
+            let Some(bytes) = pool.live_bytes else { continue };
+            let mut subject = vec![label("kind", pool.kind.name())];
+            subject.extend(pool.device.map(|device| label("logical_device", device)));
+            registry.add(Family::Memory, &self.labels, subject, bytes as f64);
+        }
     }
 }

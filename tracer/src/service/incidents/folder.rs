@@ -10,19 +10,27 @@ use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 
+use super::Reason;
+
 const PREFIX: &str = "incident-";
 const SUFFIX: &str = ".npt";
-/// All the ranks of a host tend to fail together.
+/// All the ranks of a host tend to fail together, so the queue has room for one of each.
 const MAX_QUEUED: usize = 64;
+
+struct Recording {
+    file: PathBuf,
+    bytes: Vec<u8>,
+}
 
 pub struct Folder {
     path: PathBuf,
-    queue: Option<SyncSender<(PathBuf, Vec<u8>)>>,
+    queue: Option<SyncSender<Recording>>,
     thread: Option<JoinHandle<()>>,
     written: u64,
 }
 
 impl Folder {
+    /// Fails now if nothing can be written there, rather than at the first incident.
     pub fn open(path: &Path, max_bytes: u64) -> Result<Self> {
         let trial = path.join(format!(".trial-{}", std::process::id()));
         let tried =
@@ -30,10 +38,10 @@ impl Folder {
         tried.map_err(|error| {
             anyhow!("cannot write to {}: {error}; {}", path.display(), remedy(&error))
         })?;
-        let (queue, recordings) = sync_channel::<(PathBuf, Vec<u8>)>(MAX_QUEUED);
+        let (queue, recordings) = sync_channel(MAX_QUEUED);
         let folder = path.to_owned();
         let thread = std::thread::spawn(move || {
-            for (file, bytes) in recordings {
+            for Recording { file, bytes } in recordings {
                 let name = file.display();
                 match make(&folder)
                     .and_then(|()| make_room(&folder, bytes.len() as u64, max_bytes))
@@ -47,13 +55,15 @@ impl Folder {
         Ok(Self { path: path.to_owned(), queue: Some(queue), thread: Some(thread), written: 0 })
     }
 
-    pub fn save(&mut self, pid: u32, reason: &str, recording: Vec<u8>) {
+    pub fn save(&mut self, pid: u32, reason: Reason, bytes: Vec<u8>) {
         self.written += 1;
+        let reason = reason.name();
         let time =
             humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
         let file =
             self.path.join(format!("{PREFIX}{time}-{:06}-pid{pid}-{reason}{SUFFIX}", self.written));
-        if self.queue.as_ref().is_some_and(|queue| queue.try_send((file, recording)).is_err()) {
+        let recording = Recording { file, bytes };
+        if self.queue.as_ref().is_some_and(|queue| queue.try_send(recording).is_err()) {
             log::warn!("an incident of pid {pid} is not recorded: the disk is behind");
         }
     }
@@ -61,8 +71,11 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
+        // The thread writes what is queued, and ends when it finds the queue closed.
         self.queue = None;
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -88,11 +101,13 @@ fn make_room(folder: &Path, needed: u64, max_bytes: u64) -> io::Result<()> {
         return Err(io::Error::other("it is larger than --incident-max-size"));
     }
     let ours = |entry: fs::DirEntry| {
-        let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
+        let name = entry.file_name().into_string().ok()?;
+        let metadata = entry.metadata().ok()?;
         let is_ours = name.starts_with(PREFIX) && name.ends_with(SUFFIX) && metadata.is_file();
         is_ours.then_some((name, metadata.len()))
     };
     let mut files = Vec::from_iter(fs::read_dir(folder)?.flatten().filter_map(ours));
+    // A name begins with its time, so this puts the oldest first.
     files.sort();
     let mut total = needed + files.iter().map(|(_, bytes)| bytes).sum::<u64>();
     for (name, bytes) in files {

@@ -2,6 +2,8 @@
 
 mod folder;
 mod history;
+mod triggers;
 
 pub use folder::Folder;
 pub use history::History;
+pub use triggers::{Reason, Triggers};
