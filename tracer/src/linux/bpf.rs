@@ -47,17 +47,19 @@ pub fn load_program(
     unsafe {
         let load = &mut attributes.__bindgen_anon_3;
         load.prog_type = bpf_prog_type::BPF_PROG_TYPE_KPROBE as u32;
-        (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
+        load.insns = code.as_ptr() as u64;
+        load.insn_cnt = code.len() as u32;
         load.license = license.as_ptr() as u64;
         load.expected_attach_type =
             if loading == Loading::PerfEvent { 0 } else { ATTACH_UPROBE_MULTI };
         load.prog_flags = if loading == Loading::SleepableMulti { BPF_F_SLEEPABLE } else { 0 };
-        for (place, byte) in load.prog_name.iter_mut().zip(name.bytes().take(15)) {
-            *place = byte as _;
+        for (character, byte) in load.prog_name.iter_mut().zip(name.bytes().take(15)) {
+            *character = byte as _;
         }
         if !log.is_empty() {
-            (load.log_level, load.log_buf, load.log_size) =
-                (ONLY_VERDICT, log.as_mut_ptr() as u64, log.len() as u32);
+            load.log_level = ONLY_VERDICT;
+            load.log_buf = log.as_mut_ptr() as u64;
+            load.log_size = log.len() as u32;
         }
         new_fd(bpf(bpf_cmd::BPF_PROG_LOAD, &mut attributes))
     }
@@ -70,14 +72,16 @@ pub fn link_uprobe_multi(
     pid: u32,
 ) -> io::Result<OwnedFd> {
     let mut attributes = attributes();
-    // SAFETY: as above.
+    // SAFETY: the fields are integers, the path is a C string, and the offsets have their count.
     unsafe {
         let link = &mut attributes.link_create;
         link.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         link.attach_type = ATTACH_UPROBE_MULTI;
         let multi = &mut link.__bindgen_anon_3.uprobe_multi;
-        (multi.path, multi.pid) = (path.as_ptr() as u64, pid);
-        (multi.offsets, multi.cnt) = (offsets.as_ptr() as u64, offsets.len() as u32);
+        multi.path = path.as_ptr() as u64;
+        multi.pid = pid;
+        multi.offsets = offsets.as_ptr() as u64;
+        multi.cnt = offsets.len() as u32;
         new_fd(bpf(bpf_cmd::BPF_LINK_CREATE, &mut attributes))
     }
 }
@@ -85,14 +89,18 @@ pub fn link_uprobe_multi(
 /// Loads a program for the iterator with this BTF id, and links it.
 pub fn link_iterator(code: &[bpf_insn], target: u32) -> io::Result<OwnedFd> {
     const ATTACH_TRACE_ITER: u32 = 28;
-    let (mut loading, mut linking) = (attributes(), attributes());
-    // SAFETY: as above.
+    let mut loading = attributes();
+    let mut linking = attributes();
+    // SAFETY: the fields are integers, the code has the length given with it, and the license is
+    // a C string.
     unsafe {
         let load = &mut loading.__bindgen_anon_3;
         load.prog_type = bpf_prog_type::BPF_PROG_TYPE_TRACING as u32;
-        (load.insns, load.insn_cnt) = (code.as_ptr() as u64, code.len() as u32);
+        load.insns = code.as_ptr() as u64;
+        load.insn_cnt = code.len() as u32;
         load.license = c"Dual MIT/GPL".as_ptr() as u64;
-        (load.expected_attach_type, load.attach_btf_id) = (ATTACH_TRACE_ITER, target);
+        load.expected_attach_type = ATTACH_TRACE_ITER;
+        load.attach_btf_id = target;
         let program = new_fd(bpf(bpf_cmd::BPF_PROG_LOAD, &mut loading))?;
         linking.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
         linking.link_create.attach_type = ATTACH_TRACE_ITER;
@@ -185,7 +193,8 @@ impl<K: Plain, V: Plain> Map<K, V> {
         const BATCH: usize = 512;
         let mut keys = vec![K::default(); BATCH];
         let mut values = vec![0u8; BATCH * self.value_bytes];
-        let (mut position, mut is_first) = (0u64, true);
+        let mut position = 0u64;
+        let mut is_first = true;
         loop {
             let mut attributes = attributes();
             // SAFETY: both buffers have room for `BATCH` entries, and a position is one integer.
@@ -194,13 +203,13 @@ impl<K: Plain, V: Plain> Map<K, V> {
                 batch.map_fd = self.fd().as_raw_fd() as u32;
                 batch.out_batch = &raw mut position as u64;
                 batch.in_batch = if is_first { 0 } else { batch.out_batch };
-                (batch.keys, batch.values) = (keys.as_mut_ptr() as u64, values.as_mut_ptr() as u64);
+                batch.keys = keys.as_mut_ptr() as u64;
+                batch.values = values.as_mut_ptr() as u64;
                 batch.count = BATCH as u32;
-                (
-                    checked(bpf(bpf_cmd::BPF_MAP_LOOKUP_BATCH, &mut attributes)),
-                    attributes.batch.count,
-                )
+                let result = checked(bpf(bpf_cmd::BPF_MAP_LOOKUP_BATCH, &mut attributes));
+                (result, attributes.batch.count)
             };
+            // The last batch comes with the error "not found".
             if result.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
                 return;
             }

@@ -41,10 +41,13 @@ fn ticks() -> u64 {
 
 /// The best of a few tries, since the thread may be preempted between two clocks.
 pub fn sample() -> ClockSample {
-    let tries = (0..8).map(|_| {
-        let (before, realtime_ns, ticks, after) =
-            (now_ns(), read(libc::CLOCK_REALTIME), ticks(), now_ns());
+    let try_once = || {
+        let before = now_ns();
+        let realtime_ns = read(libc::CLOCK_REALTIME);
+        let ticks = ticks();
+        let after = now_ns();
         (after - before, ClockSample { monotonic_ns: before.midpoint(after), realtime_ns, ticks })
-    });
-    tries.min_by_key(|(spread, _)| *spread).expect("there are tries").1
+    };
+    let tries = std::iter::repeat_with(try_once).take(8);
+    tries.min_by_key(|(spread_ns, _)| *spread_ns).expect("there are tries").1
 }

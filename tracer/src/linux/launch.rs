@@ -7,6 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::io::Errno;
+use rustix::thread::{Gid, Uid, set_thread_gid, set_thread_groups, set_thread_uid};
+
 use super::checked;
 use super::process::{invoking_user, wait};
 
@@ -23,21 +26,35 @@ pub fn fork(child: impl FnOnce() -> i32) -> io::Result<u32> {
 
 /// Runs `action` in a new process, with the rights that the command will have. As for [`fork`].
 pub fn as_invoking_user(action: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let ((mut failure, mut report), mut code) = (io::pipe()?, Vec::new());
+    let (failure, report) = io::pipe()?;
     let pid = fork(move || {
         if let Err(error) = become_invoking_user(&mut Command::new("")).and_then(|()| action()) {
-            let _ = report.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+            send_error(report, &error);
         }
         0
     })?;
-    failure.read_to_end(&mut code)?;
+    let outcome = receive_error(failure);
     wait(pid as i32, 0);
-    code.first_chunk()
-        .map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(i32::from_ne_bytes(*code))))
+    outcome
+}
+
+/// A child tells its parent why it failed by writing the error's number to a pipe.
+fn send_error(mut pipe: PipeWriter, error: &io::Error) {
+    let _ = pipe.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+}
+
+/// A pipe that is closed with nothing in it means success.
+fn receive_error(mut pipe: PipeReader) -> io::Result<()> {
+    let mut code = [0; 4];
+    match pipe.read_exact(&mut code) {
+        Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(code))),
+        Err(_) => Ok(()),
+    }
 }
 
 pub struct Launch {
     pub pid: u32,
+    /// The child waits for a byte on this pipe before it runs the command.
     gate: PipeWriter,
     failure: PipeReader,
 }
@@ -46,18 +63,20 @@ impl Launch {
     /// Forks before the tracer has changed anything about itself, so the command inherits what
     /// the user gave us.
     pub fn prepare(command: &[OsString], environment: &BTreeMap<&str, String>) -> io::Result<Self> {
-        let ((mut at_gate, gate), (failure, mut report)) = (io::pipe()?, io::pipe()?);
+        let (mut at_gate, gate) = io::pipe()?;
+        let (failure, report) = io::pipe()?;
         let mut gate = Some(gate);
         let pid = fork(|| {
+            // With its copy of the gate closed, the child sees the pipe end if the tracer dies.
             gate = None;
             if at_gate.read_exact(&mut [0]).is_ok() {
                 let mut process = Command::new(&command[0]);
-                process.envs(environment);
-                let error = become_invoking_user(&mut process)
-                    .err()
-                    .unwrap_or_else(|| process.args(&command[1..]).exec());
-                let _ =
-                    report.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+                process.args(&command[1..]).envs(environment);
+                let error = match become_invoking_user(&mut process) {
+                    Ok(()) => process.exec(),
+                    Err(error) => error,
+                };
+                send_error(report, &error);
             }
             127
         })?;
@@ -67,16 +86,17 @@ impl Launch {
     /// Returns once the command runs, or with the reason why it cannot.
     pub fn release(mut self) -> io::Result<()> {
         self.gate.write_all(&[1])?;
-        let mut code = [0; 4];
-        match self.failure.read_exact(&mut code) {
-            Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(code))),
-            Err(_) => Ok(()),
-        }
+        receive_error(self.failure)
     }
 }
 
+/// There must be only one thread: the ids change for the calling one alone.
 fn become_invoking_user(process: &mut Command) -> io::Result<()> {
     let Some((user, group)) = invoking_user().filter(|&(user, _)| user != 0) else { return Ok(()) };
+    // To the kernel, this id means "leave it as it is".
+    if user == u32::MAX || group == u32::MAX {
+        return Err(Errno::INVAL.into());
+    }
     // SAFETY: there is one thread, so the entry stays valid, and its fields are C strings.
     unsafe {
         match libc::getpwuid(user).as_ref() {
@@ -87,11 +107,11 @@ fn become_invoking_user(process: &mut Command) -> io::Result<()> {
                     .env("USER", text(entry.pw_name))
                     .env("LOGNAME", text(entry.pw_name));
                 // Access to a device often comes from a group.
-                checked(libc::initgroups(entry.pw_name, group))?
+                checked(libc::initgroups(entry.pw_name, group))?;
             }
-            None => checked(libc::setgroups(0, std::ptr::null()))?,
-        };
-        checked(libc::setgid(group))?;
-        checked(libc::setuid(user)).map(drop)
+            None => set_thread_groups(&[])?,
+        }
     }
+    set_thread_gid(Gid::from_raw(group))?;
+    Ok(set_thread_uid(Uid::from_raw(user))?)
 }

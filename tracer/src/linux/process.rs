@@ -1,17 +1,26 @@
 //! Other processes, and this one's limits.
 
-use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{
+    Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions, getrlimit, setrlimit, waitpid,
+};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use super::{checked, new_fd};
+use super::checked;
+
+/// `None` for the numbers that system calls take for a group of processes.
+fn single_process(pid: u32) -> Option<Pid> {
+    Pid::from_raw(pid.try_into().ok()?)
+}
 
 /// Becomes readable when the whole process has ended.
 pub fn pidfd(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes no pointers and returns a new descriptor.
-    unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, pid, 0)) }
+    let pid = single_process(pid).ok_or(rustix::io::Errno::INVAL)?;
+    Ok(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)
 }
 
 /// Waits until the process has ended, without collecting it. It allocates nothing.
@@ -23,32 +32,39 @@ pub fn wait_until_ended(pidfd: &OwnedFd) {
 /// The wait status of a process that has been collected.
 pub fn exit_status(pidfd: &OwnedFd) -> Option<i32> {
     const GET_INFO: u32 = 0xc040_ff0b;
-    const INFO_EXIT: u32 = 1 << 3;
-    #[repr(C, align(8))]
-    struct Info([u32; 16]);
-    let mut info = Info([0; 16]);
-    info.0[0] = INFO_EXIT;
+    const INFO_EXIT: u64 = 1 << 3;
+    /// The kernel's `pidfd_info`. It has had the exit code since Linux 6.15.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Info {
+        mask: u64,
+        ids: [u32; 13],
+        exit_code: i32,
+    }
+    let mut info = Info { mask: INFO_EXIT, ..Info::default() };
     // SAFETY: the request gives the size of `info`, which the kernel keeps to.
     let result = unsafe { libc::ioctl(pidfd.as_raw_fd(), GET_INFO as _, &raw mut info) };
-    (result == 0 && info.0[0] & INFO_EXIT != 0).then_some(info.0[15] as i32)
+    (result == 0 && info.mask & INFO_EXIT != 0).then_some(info.exit_code)
 }
 
+/// Sends a signal that has a name, so no real-time one. The process may have ended meanwhile.
 pub fn signal(pid: u32, signal: i32) {
-    // SAFETY: `kill` takes no pointers.
-    unsafe { libc::kill(pid as i32, signal) };
+    if let Some(pid) = single_process(pid)
+        && let Some(signal) = Signal::from_named_raw(signal)
+    {
+        let _ = rustix::process::kill_process(pid, signal);
+    }
 }
 
 /// The next task to stop or end, with its wait status. -1 stands for any.
 pub fn wait(tid: i32, flags: i32) -> Option<(u32, i32)> {
-    loop {
-        let mut status = 0;
-        // SAFETY: `status` is a valid place for the result.
-        match checked(unsafe { libc::waitpid(tid, &mut status, libc::__WALL | flags) }) {
-            Ok(tid) => return (tid > 0).then_some((tid as u32, status)),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(_) => return None,
-        }
-    }
+    let options = WaitOptions::from_bits_retain((libc::__WALL | flags) as u32);
+    let next = || match single_process(tid as u32) {
+        Some(tid) => waitpid(Some(tid), options),
+        None => rustix::process::wait(options),
+    };
+    let (tid, status) = retry_on_intr(next).ok()??;
+    Some((tid.as_raw_pid() as u32, status.as_raw()))
 }
 
 pub fn ignores(signal: i32) -> bool {
@@ -78,24 +94,19 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> io::Result<usiz
 
 /// Old kernels charge maps to locked memory, and each probed file and process takes descriptors.
 pub fn raise_limits() {
-    for resource in [libc::RLIMIT_MEMLOCK, libc::RLIMIT_NOFILE] {
-        let mut limit =
-            libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: `limit` is a valid struct for each of these calls.
-        unsafe {
-            if libc::setrlimit(resource, &limit) != 0 && libc::getrlimit(resource, &mut limit) == 0
-            {
-                limit.rlim_cur = limit.rlim_max;
-                libc::setrlimit(resource, &limit);
-            }
+    for resource in [Resource::Memlock, Resource::Nofile] {
+        let unlimited = Rlimit { current: None, maximum: None };
+        if setrlimit(resource, unlimited).is_err() {
+            let maximum = getrlimit(resource).maximum;
+            let _ = setrlimit(resource, Rlimit { current: maximum, maximum });
         }
     }
 }
 
 /// The reader must keep up with many busy threads. Without the privilege it just stays as it is.
 pub fn raise_thread_priority() {
-    // SAFETY: the call takes no pointers; on Linux it changes only this thread.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -10) };
+    // On Linux this changes only the calling thread.
+    let _ = rustix::process::setpriority_process(None, -10);
 }
 
 /// For a thread that does little and must do it on time. Threads that it starts are the same.
@@ -108,40 +119,34 @@ pub fn make_thread_urgent() {
 }
 
 pub fn effective_user() -> u32 {
-    // SAFETY: the call takes no arguments.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 /// The host's name and the kernel's release.
 pub fn uname() -> (String, String) {
-    // SAFETY: the struct is plain bytes, and the kernel ends each field with a NUL.
-    unsafe {
-        let mut names: libc::utsname = std::mem::zeroed();
-        libc::uname(&mut names);
-        let text =
-            |field: &[libc::c_char]| CStr::from_ptr(field.as_ptr()).to_string_lossy().into_owned();
-        (text(&names.nodename), text(&names.release))
-    }
+    let names = rustix::system::uname();
+    (names.nodename().to_string_lossy().into(), names.release().to_string_lossy().into())
 }
 
 /// Does the work on that processor if this thread may run there, and else where it is.
 pub fn on_cpu<T>(cpu: usize, work: impl FnOnce() -> T) -> T {
-    const BYTES: usize = size_of::<libc::cpu_set_t>();
-    // SAFETY: a set is plain bits, for which zeroes are valid.
-    let (mut before, mut only): (libc::cpu_set_t, libc::cpu_set_t) = unsafe { std::mem::zeroed() };
-    // SAFETY: both sets have the size that is passed, and `cpu` lies within one.
-    let has_moved = cpu < 8 * BYTES
-        && unsafe {
-            libc::CPU_SET(cpu, &mut only);
-            libc::sched_getaffinity(0, BYTES, &mut before) == 0
-                && libc::sched_setaffinity(0, BYTES, &only) == 0
-        };
+    let allowed_before = move_to_cpu(cpu);
     let result = work();
-    if has_moved {
-        // SAFETY: as above.
-        unsafe { libc::sched_setaffinity(0, BYTES, &before) };
+    if let Some(allowed) = allowed_before {
+        let _ = sched_setaffinity(None, &allowed);
     }
     result
+}
+
+/// If the thread has moved, gives the processors that it could run on before.
+fn move_to_cpu(cpu: usize) -> Option<CpuSet> {
+    if cpu >= CpuSet::MAX_CPU {
+        return None;
+    }
+    let before = sched_getaffinity(None).ok()?;
+    let mut only = CpuSet::new();
+    only.set(cpu);
+    sched_setaffinity(None, &only).is_ok().then_some(before)
 }
 
 /// The user and group that ran sudo.

@@ -11,6 +11,16 @@ use rustc_hash::FxHashMap;
 
 use super::clock::suspended_ns;
 
+/// Fields of `/proc/PID/stat`, numbered as in proc(5).
+mod stat {
+    pub const STATE: usize = 3;
+    pub const PARENT: usize = 4;
+    pub const FLAGS: usize = 9;
+    pub const THREADS: usize = 20;
+    pub const START_TIME: usize = 22;
+    pub const EXIT_CODE: usize = 52;
+}
+
 const PF_EXITING: u64 = 0x4;
 const PF_SIGNALED: u64 = 0x400;
 const PF_KTHREAD: u64 = 0x20_0000;
@@ -46,12 +56,15 @@ impl Mapping {
         Some(self.start + within)
     }
 
+    /// `None` for memory that no file backs.
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut field = || std::str::from_utf8(fields.next()?).ok();
         let hex = |text| u64::from_str_radix(text, 16).ok();
-        let ((start, end), permissions) = (field()?.split_once('-')?, field()?);
-        let (offset, (major, minor)) = (hex(field()?)?, field()?.split_once(':')?);
+        let (start, end) = field()?.split_once('-')?;
+        let permissions = field()?;
+        let offset = hex(field()?)?;
+        let (major, minor) = field()?.split_once(':')?;
         let inode = field()?.parse().ok().filter(|&inode| inode != 0)?;
         let path = fields.next()?.trim_ascii_start();
         Some(Self {
@@ -101,6 +114,7 @@ impl Task {
         Ok(bytes)
     }
 
+    /// Empty if the file cannot be read.
     pub fn text(self, name: &str) -> String {
         String::from_utf8_lossy(&self.read(name).unwrap_or_default()).into_owned()
     }
@@ -111,10 +125,10 @@ impl Task {
         Some(value.trim().to_owned())
     }
 
-    /// A field of `stat`, numbered as in proc(5). The name before it may hold anything.
+    /// The second field is a name that may hold spaces and brackets, so we count from its end.
     fn stat(self, number: usize) -> Option<String> {
         let stat = self.text("stat");
-        Some(stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.to_owned())
+        Some(stat.rsplit_once(") ")?.1.split(' ').nth(number - stat::STATE)?.to_owned())
     }
 
     pub fn process(self) -> Option<u32> {
@@ -122,14 +136,15 @@ impl Task {
     }
 
     pub fn parent(self) -> Option<u32> {
-        self.stat(4)?.parse().ok()
+        self.stat(stat::PARENT)?.parse().ok()
     }
 
+    /// In clock ticks since boot.
     pub fn start_time(self) -> Option<u64> {
-        self.stat(22)?.parse().ok()
+        self.stat(stat::START_TIME)?.parse().ok()
     }
 
-    /// The same on the trace's clock, rounded down.
+    /// The start time on the trace's clock, rounded down.
     pub fn started_ns(self) -> Option<u64> {
         const TICK_NS: u64 = 10_000_000;
         Some((self.start_time()? * TICK_NS).saturating_sub(suspended_ns()))
@@ -137,12 +152,17 @@ impl Task {
 
     /// The wait status of a thread that is ending, unless that is zero.
     pub fn exit_status(self) -> Option<i32> {
-        self.stat(52)?.trim().parse().ok().filter(|&status| status != 0 && !self.is_live())
+        self.stat(stat::EXIT_CODE)?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&status| status != 0 && !self.is_live())
     }
 
     /// Dead, with every thread gone and every descriptor closed.
     pub fn is_finished(self) -> bool {
-        self.stat(3).is_none_or(|state| state == "Z" && self.stat(20).as_deref() == Some("1"))
+        self.stat(stat::STATE)
+            .is_none_or(|state| state == "Z" && self.stat(stat::THREADS).as_deref() == Some("1"))
     }
 
     /// The process's id in each PID namespace, from ours inwards.
@@ -156,7 +176,7 @@ impl Task {
         fs::metadata(self.path("ns/pid")).map(|metadata| (metadata.dev(), metadata.ino()))
     }
 
-    /// Those sent to this very thread, a bit for each.
+    /// The signals that wait for this very thread, a bit for each.
     pub fn pending_signals(self) -> Option<u64> {
         u64::from_str_radix(&self.status("SigPnd")?, 16).ok()
     }
@@ -164,7 +184,7 @@ impl Task {
     /// Runs user code, and is not on its way out.
     pub fn is_live(self) -> bool {
         let pending = self.pending_signals();
-        let flags = self.stat(9).and_then(|flags| flags.parse::<u64>().ok());
+        let flags = self.stat(stat::FLAGS).and_then(|flags| flags.parse::<u64>().ok());
         pending.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) == 0)
             && flags.is_some_and(|flags| flags & (PF_EXITING | PF_SIGNALED | PF_KTHREAD) == 0)
     }

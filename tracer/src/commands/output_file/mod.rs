@@ -1,172 +1,115 @@
-//! Creating a file as root in a folder that others may write to.
+//! What an output may replace. A recording cannot be made again, so it is never overwritten.
+//!
+//! How a file is created safely is the job of [`crate::linux::files`].
 
-mod draft;
-mod recording;
+mod name;
 
-use std::ffi::{CString, OsString};
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::AsRawFd;
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-pub use draft::Draft;
-pub use recording::expand_name;
+pub use name::expand_name;
 
 use super::Usage;
-use crate::linux::new_fd;
-use crate::linux::process::{effective_user, invoking_user};
+pub use crate::linux::files::Draft;
+use crate::linux::files::{Output, is_locked_by_another};
 use crate::recording::is_recording;
 
-/// Open, but with its old content still whole.
-pub struct OutputFile {
-    pub file: File,
-    /// The folder and name of a regular file. One that the shell opened for us has none.
-    place: Option<(File, OsString)>,
-    /// We made it, and remove it again if nothing comes of it.
-    is_new: bool,
-}
+/// Added to the name of a recording that makes way for a new one.
+const BACKUP_SUFFIX: &str = ".old";
 
-fn open_at(folder: &File, name: &OsString, flags: i32) -> io::Result<File> {
-    let name = CString::new(name.as_bytes())?;
-    // SAFETY: the name is a C string, and the call returns a new descriptor.
-    unsafe {
-        new_fd(libc::openat(folder.as_raw_fd(), name.as_ptr(), flags | libc::O_CLOEXEC, 0o600))
-    }
-    .map(File::from)
-}
-
-fn path_in(folder: &File, name: &OsString) -> PathBuf {
-    Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name)
-}
-
-fn is_trusted(owner: u32) -> bool {
-    owner == 0
-        || owner == effective_user()
-        || invoking_user().is_some_and(|(user, _)| user == owner)
-}
-
-/// Some network and container file systems cannot do this, and are still worth writing to.
-fn hand_to_user(file: &File) {
-    let _ = file.set_permissions(Permissions::from_mode(0o600));
-    if let Some((user, group)) = invoking_user() {
-        let _ = std::os::unix::fs::fchown(file, Some(user), Some(group));
-    }
-}
+/// An output that may be replaced, and that no other npu-trace is writing.
+pub struct OutputFile(Output);
 
 impl OutputFile {
-    /// For anything but a recording. In `-o *.npt`, the first of them would be taken for the output.
+    /// For anything but a recording.
     pub fn open(path: &Path) -> Result<Self> {
+        // In `-o *.npt`, the first of the recordings would be taken for the output.
         if is_recording(path) {
             let path = path.display();
             bail!(Usage(anyhow!(
                 "{path} is a recording, and would be lost; write to another path"
             )));
         }
-        Self::open_any(path)?.locked(path)
+        Self::open_and_lock(path)
     }
 
-    fn open_any(path: &Path) -> Result<Self> {
+    pub fn for_recording(path: &Path) -> Result<Self> {
+        let output = Self::open_and_lock(path)?;
+        let Some(current) = output.path_with_suffix("") else { return Ok(output) };
+        let Some(backup) = output.path_with_suffix(BACKUP_SUFFIX) else { return Ok(output) };
+        if output.file.metadata()?.len() == 0 {
+            return Ok(output);
+        }
+        let path = path.display();
+        // In `run -o train.py -- …`, the user has forgotten the name of the recording.
+        for (suffix, file) in [("", &current), (BACKUP_SUFFIX, &backup)] {
+            if holds_something_else(file) {
+                bail!(Usage(anyhow!(
+                    "{path}{suffix} is not a recording, and would be lost; remove it, or give -o another path"
+                )));
+            }
+        }
+        ensure!(
+            !File::open(backup).is_ok_and(|file| is_locked_by_another(&file)),
+            "another npu-trace is writing {path}{BACKUP_SUFFIX}; give -o another path"
+        );
+        Ok(output)
+    }
+
+    fn open_and_lock(path: &Path) -> Result<Self> {
+        let shown = path.display();
         if path == "-" || path.as_os_str().as_bytes().ends_with(b"/") {
-            bail!(Usage(anyhow!("cannot write {}: it names no file; give one", path.display())));
+            bail!(Usage(anyhow!("cannot write {shown}: it names no file; give one")));
         }
-        Self::walk(path).map_err(|error| {
-            let remedy = if error.is::<io::Error>() {
-                "; give a file in a folder that exists and can be written"
-            } else {
-                ""
-            };
-            anyhow!("cannot write {}: {error}{remedy}", path.display())
-        })
+        let mut output =
+            Output::open(path).map_err(|error| anyhow!("cannot write {shown}: {error}"))?;
+        ensure!(
+            output.try_lock(),
+            "another npu-trace is writing {shown}; give each its own file, as -o job-%h-%p.npt does"
+        );
+        Ok(Self(output))
     }
 
-    /// Goes down the path by descriptors, so that nothing can be swapped after it was checked.
-    fn walk(path: &Path) -> Result<Self> {
-        let names = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-        let mut remaining = names(&std::path::absolute(path)?);
-        let mut folder = File::open("/")?;
-        let mut links = 0;
-        while let Some(name) = remaining.pop() {
-            let is_last = remaining.is_empty();
-            let found = match open_at(&folder, &name, libc::O_PATH | libc::O_NOFOLLOW) {
-                Err(error) if is_last && error.kind() == io::ErrorKind::NotFound => {
-                    let file =
-                        open_at(&folder, &name, libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL)?;
-                    return Ok(Self { file, place: Some((folder, name)), is_new: true });
-                }
-                found => found?,
-            };
-            let mut metadata = found.metadata()?;
-            let (mut found, is_named) = (found, !metadata.is_symlink());
-            if metadata.is_symlink() {
-                links += 1;
-                ensure!(links < 40, "it has too many symlinks; choose another path");
-                ensure!(
-                    is_trusted(metadata.uid()),
-                    "{} is a symlink that another user made; choose another path",
-                    name.display()
-                );
-                // The links in /proc lead to open files, and have no text that could be followed.
-                if metadata.dev() != fs::metadata("/proc")?.dev() {
-                    remaining.extend(names(&fs::read_link(path_in(&folder, &name))?));
-                    continue;
-                }
-                found = open_at(&folder, &name, libc::O_PATH)?;
-                metadata = found.metadata()?;
-            }
-            if is_last {
-                ensure!(
-                    !metadata.is_file() || is_trusted(metadata.uid()),
-                    "it belongs to another user; choose another path"
-                );
-                let file = File::options()
-                    .write(true)
-                    .append(!is_named && metadata.is_file())
-                    .open(format!("/proc/self/fd/{}", found.as_raw_fd()))?;
-                let place = (is_named && metadata.is_file()).then_some((folder, name));
-                return Ok(Self { file, place, is_new: false });
-            }
-            folder = found;
-        }
-        bail!("it names no file; give one")
+    /// Empties the file, to write it in place.
+    pub fn begin(self) -> io::Result<File> {
+        self.0.begin()
     }
 
-    /// Empties the file and hands it to the user, now that there is something to write.
-    pub fn begin(mut self) -> io::Result<File> {
-        if self.place.is_some() {
-            self.file.set_len(0)?;
-            hand_to_user(&self.file);
-        }
-        self.is_new = false;
-        self.file.try_clone()
+    /// Like [`Self::begin`], but an earlier recording is kept as `FILE.old`.
+    pub fn begin_recording(self) -> io::Result<File> {
+        self.0.begin_with_backup(BACKUP_SUFFIX)
+    }
+
+    /// Leaves the old content alone until the draft is published.
+    pub fn draft(self) -> io::Result<Draft> {
+        Draft::of(self.0)
+    }
+
+    pub fn write_whole(self, bytes: &[u8]) -> io::Result<()> {
+        let mut draft = self.draft()?;
+        draft.file.write_all(bytes)?;
+        draft.publish()
     }
 
     /// Puts a folder in the place of a file that did not exist before.
-    pub fn into_folder(mut self) -> io::Result<()> {
-        let (parent, name) =
-            self.place.take().filter(|_| self.is_new).ok_or(io::ErrorKind::AlreadyExists)?;
-        fs::remove_file(path_in(&parent, &name))?;
-        fs::DirBuilder::new().mode(0o700).create(path_in(&parent, &name))?;
-        if let Some((user, group)) = invoking_user() {
-            let folder = open_at(&parent, &name, libc::O_DIRECTORY | libc::O_NOFOLLOW)?;
-            let _ = std::os::unix::fs::fchown(folder, Some(user), Some(group));
-        }
-        Ok(())
-    }
-
-    fn remove_if_new(&mut self) {
-        if let Some((folder, name)) = self.place.as_ref().filter(|_| self.is_new) {
-            let _ = fs::remove_file(path_in(folder, name));
-        }
-        self.is_new = false;
+    pub fn into_folder(self) -> io::Result<()> {
+        self.0.into_folder()
     }
 }
 
-impl Drop for OutputFile {
-    fn drop(&mut self) {
-        self.remove_if_new();
+impl Deref for OutputFile {
+    type Target = Output;
+
+    fn deref(&self) -> &Output {
+        &self.0
     }
+}
+
+fn holds_something_else(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.len() > 0) && !is_recording(path)
 }
