@@ -6,13 +6,13 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::elf::Elf;
-use super::files::open_as_seen_by;
+use super::elf::{Elf, Symbol};
 use super::{AddressSpace, Function};
 use crate::accelerators::amd::code_object::{self, DESCRIPTOR_BYTES};
 use crate::base::bytes::{little_endian, text};
@@ -21,6 +21,7 @@ use crate::linux::clock::now_ns;
 use crate::model::gpu_kernel::GpuKernel;
 
 const LIST: &[u8] = b"_amdgpu_r_debug";
+const MAX_RUNTIMES: usize = 8;
 const MAX_LOADED: usize = 16384;
 const MAX_UNLOADED: usize = 1024;
 /// For the names and entries of all kernels of one process.
@@ -29,17 +30,45 @@ const ENTRY_BYTES: usize = 128;
 /// A scan reads no more new objects after this long, and leaves them for the next.
 const MAX_SCAN_NS: u64 = 10_000_000_000;
 
-/// For [`super::files::Contents::gpu_code_list`].
-pub fn find_list(elf: &Elf, functions: &[Function]) -> Option<(u64, u64)> {
-    let anchor = functions.iter().find(|function| function.api.kind == Kind::Code)?;
-    let mut list = None;
-    let _ = elf.variables(|it| list = list.or((it.name == LIST).then_some(it.address)));
-    Some((anchor.offset, list?.wrapping_sub(anchor.address)))
+/// Where a runtime's file has the list. The list takes no room in the file, so it has no offset of
+/// its own, and is found from a function that has one.
+#[derive(Clone, Copy)]
+pub struct ListLocation {
+    function_offset: u64,
+    distance: u64,
 }
 
+impl ListLocation {
+    pub fn find(elf: &Elf, functions: &[Function]) -> Option<Self> {
+        let function = functions.iter().find(|function| function.api.kind == Kind::Code)?;
+        let mut list = None;
+        let _ = elf.variables(|symbol| {
+            if symbol.name == LIST {
+                list.get_or_insert(symbol.address);
+            }
+        });
+        Some(Self {
+            function_offset: function.offset,
+            distance: list?.wrapping_sub(function.address),
+        })
+    }
+}
+
+/// The address of each runtime's list in a process.
+fn lists_in(space: &AddressSpace) -> Vec<u64> {
+    let lists = space.files.iter().filter_map(|(&key, file)| {
+        let list = file.contents.gpu_code_list?;
+        let function = space.code_of(key).find_map(|code| code.address_of(list.function_offset))?;
+        Some(function.wrapping_add(list.distance))
+    });
+    lists.take(MAX_RUNTIMES).collect()
+}
+
+/// An entry of the list, which has the form of the loader's `link_map`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Node {
     address: u64,
+    /// What was added to the object's own addresses.
     bias: u64,
     uri: Vec<u8>,
 }
@@ -49,7 +78,9 @@ struct CodeObject {
     /// When it was first found missing.
     gone_ns: Option<u64>,
     last_seen_ns: u64,
+    /// By the address of their descriptor.
     kernels: FxHashMap<u64, Arc<GpuKernel>>,
+    /// What they count towards [`MAX_BYTES`].
     bytes: usize,
 }
 
@@ -76,8 +107,9 @@ impl GpuCode {
         last_unload_ns: u64,
     ) -> Option<Arc<GpuKernel>> {
         let history = self.history();
-        let mut credible = history.objects.iter().filter(|it| {
-            it.last_seen_ns >= last_unload_ns && it.gone_ns.is_none_or(|gone| gone > time_ns)
+        let mut credible = history.objects.iter().filter(|object| {
+            object.last_seen_ns >= last_unload_ns
+                && object.gone_ns.is_none_or(|gone| gone > time_ns)
         });
         credible.find_map(|object| object.kernels.get(&address)).cloned()
     }
@@ -86,32 +118,44 @@ impl GpuCode {
         self.history().scanned_ns
     }
 
-    /// Reads the objects that are new. It does nothing in a process without the runtime.
+    /// Reads the objects that are new. `None` for a process that has no runtime, or is gone.
     pub fn scan(&self, space: &AddressSpace) -> Option<()> {
-        let lists = space.files.iter().filter_map(|(&key, file)| {
-            let (anchor, distance) = file.contents.gpu_code_list?;
-            Some(space.code_of(key).find_map(|it| it.address_of(anchor))?.wrapping_add(distance))
-        });
-        let lists: Vec<_> = lists.take(8).collect();
-        lists.first()?;
-        let (mut history, now) = (self.history(), now_ns());
-        history.scanned_ns = now;
+        let lists = lists_in(space);
+        if lists.is_empty() {
+            return None;
+        }
+        let mut history = self.history();
+        history.scanned_ns = now_ns();
         let memory = File::open(space.thread?.path("mem")).ok()?;
         let nodes = lists.iter().map(|&list| walk(&memory, list)).collect::<Option<Vec<_>>>()?;
-        let nodes = nodes.concat();
-        let mut fresh: FxHashSet<_> = nodes.iter().collect();
-        for object in history.objects.iter_mut().filter(|object| object.gone_ns.is_none()) {
-            match fresh.remove(&object.node) {
-                true => object.last_seen_ns = now,
-                false => object.gone_ns = Some(now),
+        history.update(space, &memory, &nodes.concat());
+        Some(())
+    }
+}
+
+impl History {
+    /// `nodes` are all that were loaded at `scanned_ns`.
+    fn update(&mut self, space: &AddressSpace, memory: &File, nodes: &[Node]) {
+        let now = self.scanned_ns;
+        let mut new_nodes: FxHashSet<_> = nodes.iter().collect();
+        for object in self.objects.iter_mut().filter(|object| object.gone_ns.is_none()) {
+            if new_nodes.remove(&object.node) {
+                object.last_seen_ns = now;
+            } else {
+                object.gone_ns = Some(now);
             }
         }
-        let mut room = history.forget_oldest();
-        let places: Vec<_> = nodes.iter().map(|node| Place::parse(&node.uri)).collect();
-        // A buffer may be freed once it is loaded, so it holds the last object that came from it.
-        let buffers = places.iter().flatten().filter(|place| place.path.is_none());
-        let last_lengths: FxHashMap<_, _> = buffers.map(|it| (it.start, it.length)).collect();
-        for (node, place) in nodes.iter().zip(places).filter(|(node, _)| fresh.contains(node)) {
+        let mut room = self.forget_oldest();
+        let sources: Vec<_> = nodes.iter().map(|node| Source::parse(&node.uri)).collect();
+        // A buffer may be reused once it is loaded, so it holds only the last object that came from it.
+        let buffers = sources.iter().flatten().filter(|source| source.path.is_none());
+        let last_lengths: FxHashMap<_, _> =
+            buffers.map(|buffer| (buffer.start, buffer.length)).collect();
+        let is_intact = |source: &Source| {
+            source.path.is_some() || last_lengths.get(&source.start) == Some(&source.length)
+        };
+        for (node, source) in nodes.iter().zip(sources).filter(|(node, _)| new_nodes.contains(node))
+        {
             if now_ns() - now > MAX_SCAN_NS {
                 break;
             }
@@ -122,56 +166,53 @@ impl GpuCode {
                 kernels: FxHashMap::default(),
                 bytes: 0,
             };
-            let is_intact =
-                |it: &Place| it.path.is_some() || last_lengths.get(&it.start) == Some(&it.length);
-            if let Some(place) = place.filter(is_intact) {
-                object.read(space, &memory, &place, room);
+            if let Some(source) = source.filter(is_intact)
+                && let Err(error) = object.read(space, memory, &source, room)
+            {
+                let uri = String::from_utf8_lossy(&node.uri);
+                log::debug!("the kernels of {uri:?} may have no names: {error:#}");
             }
             room -= object.bytes;
-            history.objects.push(object);
+            self.objects.push(object);
         }
-        Some(())
     }
-}
 
-impl History {
     /// Gives the bytes that are free then.
     fn forget_oldest(&mut self) -> usize {
         let mut unloaded = self.objects.iter().filter(|object| object.gone_ns.is_some()).count();
         let mut bytes: usize = self.objects.iter().map(|object| object.bytes).sum();
         self.objects.retain(|object| {
-            let goes =
+            let is_forgotten =
                 object.gone_ns.is_some() && (unloaded > MAX_UNLOADED || bytes > MAX_BYTES / 2);
-            if goes {
-                (unloaded, bytes) = (unloaded - 1, bytes - object.bytes);
+            if is_forgotten {
+                unloaded -= 1;
+                bytes -= object.bytes;
             }
-            !goes
+            !is_forgotten
         });
         MAX_BYTES.saturating_sub(bytes)
     }
 }
 
 impl CodeObject {
+    /// Adds its kernels, as far as they fit into `room` bytes.
     fn read(
         &mut self,
         space: &AddressSpace,
         memory: &File,
-        place: &Place,
+        source: &Source,
         room: usize,
-    ) -> Option<()> {
-        let file = match &place.path {
-            // The mapped file is the right one even if its name has gone to another.
-            Some(path) => Some(match space.files.values().find(|file| file.path == *path) {
-                Some(file) => file.handle.clone(),
-                None => Arc::new(open_as_seen_by(space.thread?, path).ok()?),
-            }),
-            None => None,
-        };
+    ) -> Result<()> {
+        let file = source.path.as_ref().map(|path| open(space, path)).transpose()?;
         let file = file.as_deref().unwrap_or(memory);
-        let length = place.length.or_else(|| Some(file.metadata().ok()?.len()))?;
-        let elf = Elf::open_part(file, place.start, length, object::elf::EM_AMDGPU).ok()??;
+        let length = match source.length {
+            Some(length) => length,
+            None => file.metadata()?.len(),
+        };
+        let elf = Elf::open_part(file, source.start, length, object::elf::EM_AMDGPU)?
+            .context("it is no code object")?;
         let target: Option<Arc<str>> = code_object::target(elf.flags).map(Arc::from);
-        let add = |symbol: super::elf::Symbol| {
+        let add = |symbol: Symbol| {
             let Some(name) = symbol.name.strip_suffix(b".kd") else { return };
             let address = self.node.bias.wrapping_add(symbol.address);
             if self.bytes + name.len() + ENTRY_BYTES > room || self.kernels.contains_key(&address) {
@@ -179,12 +220,21 @@ impl CodeObject {
             }
             self.bytes += name.len() + ENTRY_BYTES;
             let descriptor = elf.bytes(symbol.offset, DESCRIPTOR_BYTES).unwrap_or_default();
-            let registers = target.as_ref().and_then(|it| code_object::registers(it, &descriptor));
+            let registers =
+                target.as_ref().and_then(|target| code_object::registers(target, &descriptor));
             let kernel = GpuKernel { name: text(name), target: target.clone(), registers };
             self.kernels.insert(address, kernel.into());
         };
-        elf.variables(add).ok()
+        elf.variables(add)
     }
+}
+
+/// A mapped file is the right one even if its name has since gone to another.
+fn open(space: &AddressSpace, path: &Path) -> Result<Arc<File>> {
+    if let Some(mapped) = space.files.values().find(|file| file.path == path) {
+        return Ok(mapped.handle.clone());
+    }
+    Ok(space.root.as_ref().context("the process is gone")?.open(path)?.into())
 }
 
 /// `None` if the process is gone. A list that is being changed gives what is sound of it.
@@ -194,8 +244,10 @@ fn walk(memory: &File, list: u64) -> Option<Vec<Node>> {
         memory.read_exact_at(&mut bytes, address).ok()?;
         Some([0, 8, 24].map(|offset| little_endian(&bytes, offset, 8).unwrap_or(0)))
     };
+    // The list's second word points to its first node.
     let [_, mut address, _] = words(list)?;
-    let (mut nodes, mut visited) = (Vec::new(), FxHashSet::default());
+    let mut nodes = Vec::new();
+    let mut visited = FxHashSet::default();
     while address != 0 && nodes.len() < MAX_LOADED && visited.insert(address) {
         let Some([bias, name, next]) = words(address) else { break };
         let mut bytes = [0; 4096];
@@ -209,13 +261,13 @@ fn walk(memory: &File, list: u64) -> Option<Vec<Node>> {
 
 /// Where a code object was loaded from: a file, or without a path the process's memory.
 #[derive(Debug, PartialEq)]
-struct Place {
+struct Source {
     path: Option<PathBuf>,
     start: u64,
     length: Option<u64>,
 }
 
-impl Place {
+impl Source {
     fn parse(uri: &[u8]) -> Option<Self> {
         let (scheme, rest) = std::str::from_utf8(uri).ok()?.split_once("://")?;
         let (path, range) = rest.split_once(['#', '?']).unwrap_or((rest, ""));
@@ -226,7 +278,8 @@ impl Place {
                 None => value.parse().ok(),
             }
         };
-        let (start, length) = (number("offset="), number("size="));
+        let start = number("offset=");
+        let length = number("size=");
         match scheme {
             "file" => Some(Self { path: Some(unescape(path)?), start: start.unwrap_or(0), length }),
             "memory" => Some(Self { path: None, start: start?, length: Some(length?) }),
@@ -252,14 +305,14 @@ mod tests {
 
     #[test]
     fn uris_name_a_file_or_memory() {
-        let place = |path: Option<&str>, start, length| {
-            Some(Place { path: path.map(PathBuf::from), start, length })
+        let source = |path: Option<&str>, start, length| {
+            Some(Source { path: path.map(PathBuf::from), start, length })
         };
-        assert_eq!(Place::parse(b"file:///a%20b/k.co"), place(Some("/a b/k.co"), 0, None));
-        assert_eq!(Place::parse(b"file:///a#offset=8&size=9"), place(Some("/a"), 8, Some(9)));
-        assert_eq!(Place::parse(b"memory://7#offset=0x10&size=9"), place(None, 16, Some(9)));
+        assert_eq!(Source::parse(b"file:///a%20b/k.co"), source(Some("/a b/k.co"), 0, None));
+        assert_eq!(Source::parse(b"file:///a#offset=8&size=9"), source(Some("/a"), 8, Some(9)));
+        assert_eq!(Source::parse(b"memory://7#offset=0x10&size=9"), source(None, 16, Some(9)));
         for bad in ["", "memory://7", "file:///%2", "file:///%\u{e9}a", "other:///a"] {
-            assert_eq!(Place::parse(bad.as_bytes()), None, "{bad}");
+            assert_eq!(Source::parse(bad.as_bytes()), None, "{bad}");
         }
     }
 

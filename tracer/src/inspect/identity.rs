@@ -203,7 +203,8 @@ fn container(cgroups: &str) -> Option<String> {
 /// The pod's UID. The systemd driver writes it with underscores. Seen from another pod's cgroup
 /// namespace, the path may start right before it.
 fn pod(cgroups: &str) -> Option<String> {
-    let is_uid = |uid: &&str| uid.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == '_');
+    let is_uid =
+        |uid: &&str| uid.bytes().all(|byte| byte.is_ascii_hexdigit() || b"-_".contains(&byte));
     let mut after = cgroups.split("pod").skip(1);
     after.find_map(|rest| rest.get(..36).filter(is_uid)).map(|uid| uid.replace('_', "-"))
 }

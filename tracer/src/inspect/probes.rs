@@ -2,6 +2,8 @@
 //!
 //! An exported symbol is often only a forwarder. The probes go to the code that does the work.
 
+use std::sync::Arc;
+
 use npu_trace_common::exits::Exit;
 use npu_trace_common::role;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,15 +22,28 @@ const MAX_FOLLOWED: usize = 16;
 pub struct Place {
     pub file: FileKey,
     pub offset: u64,
+    /// As in [`Spot`].
     pub is_stepped: bool,
 }
 
+/// Why a function that is wanted gets no probe of its own.
+#[derive(Clone, PartialEq, Debug)]
+pub enum StandsAside {
+    /// It jumps through a pointer that is not set yet, to a runtime that gets probes itself.
+    UnfilledStub,
+    /// It does nothing but jump to this API, which is probed.
+    ForwardsTo(Arc<str>),
+}
+
+/// The instructions to probe for one function.
 pub struct Probe<'a> {
     /// The symbol, and the file that defines it.
     pub function: &'a Function,
     pub file: FileKey,
     /// `None` if other probes stand for its calls, as those of a forwarder's target do.
     pub entry: Option<Place>,
+    /// Why it has no entry.
+    pub stands_aside: Option<StandsAside>,
     pub exits: Vec<(Place, Exit)>,
     /// How many of those are on a return instruction.
     pub exits_on_returns: usize,
@@ -41,12 +56,20 @@ pub struct Probe<'a> {
 }
 
 impl Probe<'_> {
+    /// Gives up its exits, so that its calls are counted but not timed.
     pub fn count_only(&mut self) {
         self.role &= role::ENTRY | role::LOOPS_BACK;
-        (self.exits, self.blind_jumps) = Default::default();
+        self.exits.clear();
+        self.blind_jumps.clear();
     }
 
-    /// As `list` says it.
+    fn add_role_if(&mut self, condition: bool, bits: u16) {
+        if condition {
+            self.role |= bits;
+        }
+    }
+
+    /// How its returns are caught, in the words of `npu-trace list`.
     pub fn returns(&self) -> &'static str {
         match (self.exits.len(), self.exits_on_returns) {
             _ if self.entry.is_none() => "elsewhere",
@@ -72,24 +95,26 @@ impl<'a> Probes<'a> {
             wants,
             table_entries: FxHashMap::default(),
         };
-        let functions = space
-            .files
-            .iter()
-            .flat_map(|(&key, file)| file.contents.functions.iter().map(move |it| (key, it)));
-        let wanted = functions.filter(|(_, it)| !it.is_implementation && wants(&it.api));
-        let mut all: Vec<_> = wanted.map(|(file, function)| finder.probe(file, function)).collect();
+        let mut all = Vec::new();
+        for (&file, mapped) in &space.files {
+            for function in &mapped.contents.functions {
+                if !function.is_implementation && wants(&function.api) {
+                    all.push(finder.probe(file, function));
+                }
+            }
+        }
 
         // A layer whose jump cannot be followed most likely jumps to the next, which has exits.
-        let timed = FxHashSet::from_iter(
-            all.iter().filter(|it| !it.exits.is_empty()).map(|it| &it.function.api.name),
-        );
-        for probe in all.iter_mut().filter(|it| timed.contains(&it.function.api.name)) {
+        let with_exits = all.iter().filter(|probe| !probe.exits.is_empty());
+        let timed: FxHashSet<_> = with_exits.map(|probe| &probe.function.api.name).collect();
+        for probe in all.iter_mut().filter(|probe| timed.contains(&probe.function.api.name)) {
             probe.role |= role::TIMED;
         }
         // Code behind a table has no symbol, so a jump to it looks like one within a function.
         let file_of = |probe: &Probe| probe.entry.map(|entry| entry.file);
-        let tables = FxHashSet::from_iter(all.iter().filter(|it| it.is_behind_table).map(file_of));
-        for probe in all.iter_mut().filter(|it| tables.contains(&file_of(it))) {
+        let files_with_tables: FxHashSet<_> =
+            all.iter().filter(|probe| probe.is_behind_table).map(file_of).collect();
+        for probe in all.iter_mut().filter(|probe| files_with_tables.contains(&file_of(probe))) {
             probe.role |= role::JUMPS_ON;
         }
         Self { all, readings: finder.resolver.readings }
@@ -106,34 +131,35 @@ struct Finder<'a, 'b> {
 /// What becomes of a function's entry.
 enum Entry {
     Own,
-    Nowhere,
+    Nowhere(StandsAside),
     AtImplementation(Location),
     BehindTable(Location),
 }
 
 impl<'a> Finder<'a, '_> {
     fn probe(&mut self, file: FileKey, function: &'a Function) -> Probe<'a> {
-        let (exits, blind_jumps) = Default::default();
         let mut probe = Probe {
             function,
             file,
             entry: None,
-            exits,
+            stands_aside: None,
+            exits: Vec::new(),
             exits_on_returns: 0,
-            blind_jumps,
+            blind_jumps: Vec::new(),
             is_behind_table: false,
-            role: role::ENTRY | if function.api.has_outputs() { role::HAS_OUTPUTS } else { 0 },
+            role: role::ENTRY,
         };
+        probe.add_role_if(function.api.has_outputs(), role::HAS_OUTPUTS);
         let entry = self.entry(file, function);
         probe.is_behind_table = matches!(entry, Entry::BehindTable(_));
         let start = match entry {
-            Entry::Nowhere => return probe,
-            Entry::Own => (file, function.address),
+            Entry::Nowhere(reason) => return Probe { stands_aside: Some(reason), ..probe },
+            Entry::Own => Location { file, address: function.address },
             Entry::AtImplementation(start) | Entry::BehindTable(start) => start,
         };
         let outline = self.resolver.outline(start, &function.api);
-        probe.entry = self.place(start.0, outline.entry);
-        probe.role |= if outline.loops_to_entry { role::LOOPS_BACK } else { 0 };
+        probe.entry = self.place(start.file, outline.entry);
+        probe.add_role_if(outline.loops_to_entry, role::LOOPS_BACK);
         self.add_exits(&mut probe, start);
         probe
     }
@@ -144,8 +170,8 @@ impl<'a> Finder<'a, '_> {
     }
 
     fn entry(&mut self, file: FileKey, function: &Function) -> Entry {
-        let (outline, api) =
-            (self.resolver.outline((file, function.address), &function.api), &function.api);
+        let api = &function.api;
+        let outline = self.resolver.outline(Location { file, address: function.address }, api);
         let is_pure = outline.forwarded_words.is_some_and(|words| words >= api.plan.words.into());
         let Some(target) = outline.jumps.first().filter(|_| is_pure && *api.domain != *USER_DOMAIN)
         else {
@@ -156,51 +182,56 @@ impl<'a> Finder<'a, '_> {
         if pointer.is_some_and(|pointer| self.resolver.pointee(file, pointer) == Pointee::Unset)
             && (!function.is_exported || self.is_implemented_elsewhere(file, api))
         {
-            return Entry::Nowhere;
+            return Entry::Nowhere(StandsAside::UnfilledStub);
         }
-        let destination = self.resolver.destinations(file, target).first().copied();
-        if let Some((start, other)) =
-            destination.and_then(|it| Some((it, self.resolver.function_at(it)?)))
+        if let Some(&start) = self.resolver.destinations(file, target).first()
+            && let Some(other) = self.resolver.function_at(start)
         {
+            if other.is_implementation {
+                let is_ours = other.api.name == api.name;
+                return if is_ours { Entry::AtImplementation(start) } else { Entry::Own };
+            }
             let is_stub = pointer.is_some() && !function.is_exported;
-            return match other.is_implementation {
-                true if other.api.name == api.name => Entry::AtImplementation(start),
-                false if (is_stub || other.api.is_alias_of(api)) && (self.wants)(&other.api) => {
-                    Entry::Nowhere
-                }
-                _ => Entry::Own,
-            };
+            if (is_stub || other.api.is_alias_of(api)) && (self.wants)(&other.api) {
+                return Entry::Nowhere(StandsAside::ForwardsTo(other.api.name.clone()));
+            }
+            return Entry::Own;
         }
-        let behind = pointer.and_then(|pointer| self.table_entries(file).get(&pointer).copied());
-        behind
-            .filter(|_| function.is_exported)
-            .map_or(Entry::Own, |it| Entry::BehindTable((file, it)))
+        match pointer.and_then(|pointer| self.table_entries(file).get(&pointer)) {
+            Some(&address) if function.is_exported => {
+                Entry::BehindTable(Location { file, address })
+            }
+            _ => Entry::Own,
+        }
     }
 
     fn is_implemented_elsewhere(&mut self, file: FileKey, api: &Api) -> bool {
-        let others = self.resolver.space.files.iter().filter(|&(&key, _)| key != file);
-        let mut all =
-            others.flat_map(|(&key, it)| it.contents.functions.iter().map(move |it| (key, it)));
-        all.any(|(key, it)| {
-            it.api.name == api.name
-                && self.resolver.outline((key, it.address), api).forwarded_words.is_none()
+        let mut others = self.resolver.space.files.iter().filter(|&(&other, _)| other != file);
+        others.any(|(&other, mapped)| {
+            mapped.contents.functions.iter().any(|function| {
+                let start = Location { file: other, address: function.address };
+                function.api.name == api.name
+                    && self.resolver.outline(start, api).forwarded_words.is_none()
+            })
         })
     }
 
-    /// A function that several APIs share could not tell them apart. And a tool that has taken over
-    /// a table calls the originals for itself too, so then the exported symbols keep their probes.
+    /// The functions in a file's dispatch tables whose probes can replace those of their forwarders.
+    ///
+    /// One that several APIs share cannot, since its probe could not tell them apart. None can once
+    /// a profiler has taken over a table, since that calls the originals for itself too.
     fn table_entries(&mut self, file: FileKey) -> &FxHashMap<Pointer, u64> {
         self.table_entries.entry(file).or_insert_with(|| {
             let resolver = &mut self.resolver;
             let mut apis = resolver.space.functions().map(|(_, function)| function.api.kind);
-            let mut has_tool = apis.any(|kind| kind == Kind::Report);
+            let mut has_profiler = apis.any(|kind| kind == Kind::Report);
             let mut users = FxHashMap::<u64, Vec<(&Api, Pointer)>>::default();
             for (function, pointer) in resolver.table_users(file) {
                 match resolver.destinations(file, &Target::Pointer(pointer)).first() {
-                    Some(&(key, address)) if key == file => {
+                    Some(&Location { file: holder, address }) if holder == file => {
                         users.entry(address).or_default().push((&function.api, pointer))
                     }
-                    other => has_tool |= other.is_some(),
+                    other => has_profiler |= other.is_some(),
                 }
             }
             let only_user = |(address, mut users): (u64, Vec<(&Api, Pointer)>)| {
@@ -208,56 +239,59 @@ impl<'a> Finder<'a, '_> {
                 if users.iter().any(|(api, _)| api.kind == Kind::Doorbell) {
                     users.retain(|(api, _)| (self.wants)(api));
                 }
-                (users.len() == 1 && !has_tool).then(|| (users[0].1, address))
+                (users.len() == 1 && !has_profiler).then(|| (users[0].1, address))
             };
             users.into_iter().filter_map(only_user).collect()
         })
     }
 
-    /// Those of the function, and of all that it may jump on to.
+    /// Adds the exits of the function, and of all that it may jump on to.
     fn add_exits(&mut self, probe: &mut Probe, start: Location) {
         const UNSEEN: u16 = role::MAY_RETURN_UNSEEN | role::JUMPS_ON;
-        let (mut functions, mut next) = (vec![start], 0);
-        while let Some(&(file, address)) = functions.get(next) {
+        let mut functions = vec![start];
+        let mut next = 0;
+        while let Some(&function) = functions.get(next) {
             next += 1;
-            let outline = self.resolver.outline((file, address), &probe.function.api);
+            let file = function.file;
+            let outline = self.resolver.outline(function, &probe.function.api);
             for site in &outline.exits {
                 probe.exits.extend(self.place(file, site.spot).map(|place| (place, site.exit)));
                 probe.exits_on_returns += usize::from(site.is_on_return);
             }
-            probe.role |= if outline.has_lost_path { UNSEEN } else { 0 };
+            probe.add_role_if(outline.has_lost_path, UNSEEN);
             for target in &outline.jumps {
-                // What does nothing but call one of those has no other way to a result.
+                // A probe in `malloc` is too costly, unless the function does nothing but jump there:
+                // then there is no other way to its result.
                 let is_affordable =
                     !is_called_everywhere(target) || outline.forwarded_words.is_some();
                 let is_followed = functions.len() < MAX_FOLLOWED && is_affordable;
                 let found =
                     if is_followed { self.resolver.destinations(file, target) } else { Vec::new() };
-                probe.role |= if found.is_empty() { UNSEEN } else { 0 };
-                if let (Target::Pointer(pointer), []) = (target, &found[..])
-                    && self.resolver.pointee(file, *pointer) == Pointee::Unset
+                probe.add_role_if(found.is_empty(), UNSEEN);
+                if found.is_empty()
+                    && let Target::Pointer(pointer) = *target
+                    && self.resolver.pointee(file, pointer) == Pointee::Unset
                     && outline.jumps.len() == 1
                 {
-                    let jumps = outline
-                        .pointer_jumps
-                        .iter()
-                        .map(|&address| Spot { address, is_stepped: true });
-                    probe.blind_jumps.extend(jumps.filter_map(|spot| self.place(file, spot)));
+                    for &address in &outline.pointer_jumps {
+                        probe
+                            .blind_jumps
+                            .extend(self.place(file, Spot { address, is_stepped: true }));
+                    }
                 }
                 for destination in found {
                     let is_api = self.resolver.function_at(destination).is_some();
-                    probe.role |= if is_api || matches!(target, Target::Pointer(_)) {
-                        role::JUMPS_ON
-                    } else {
-                        0
-                    };
+                    probe.add_role_if(
+                        is_api || matches!(target, Target::Pointer(_)),
+                        role::JUMPS_ON,
+                    );
                     if !functions.contains(&destination) {
                         functions.push(destination);
                     }
                 }
             }
         }
-        probe.role |= if probe.exits.is_empty() { UNSEEN } else { 0 };
+        probe.add_role_if(probe.exits.is_empty(), UNSEEN);
     }
 }
 

@@ -15,6 +15,8 @@ use crate::linux::procfs::{FileKey, Task};
 /// No larger function is taken to fill or use a dispatch table.
 const MAX_FORWARDER_BYTES: u64 = 512;
 const MAX_TEXT_SECTION_BYTES: u64 = 512 << 20;
+/// Of one exported name.
+const MAX_VERSIONS: usize = 4;
 const PAGE_BYTES: u64 = 4096;
 
 /// What has been worked out of one file's code. All processes that map the file share it, and
@@ -22,12 +24,15 @@ const PAGE_BYTES: u64 = 4096;
 #[derive(Default)]
 pub struct Code {
     segments: Vec<Segment>,
-    /// The size of each API's function, and its place among the file's functions, by its address.
+    /// The size of each API's function, by its address.
     sizes: BTreeMap<u64, u64>,
+    /// Its index among the file's functions.
     indices: FxHashMap<u64, usize>,
     outlines: Mutex<FxHashMap<(u64, Needs), Arc<Outline>>>,
+    /// The address of each version of an exported function. Empty for a name that the file lacks.
     exports: Mutex<FxHashMap<Arc<str>, Vec<u64>>>,
     function_starts: Mutex<FxHashMap<u64, bool>>,
+    /// What the file's own code puts into the pointers of its dispatch tables.
     initial_targets: OnceLock<BTreeMap<Pointer, u64>>,
     mentions: Mutex<FxHashMap<Arc<str>, bool>>,
 }
@@ -35,7 +40,7 @@ pub struct Code {
 impl Code {
     pub fn new(elf: &Elf, functions: &[Function]) -> Self {
         Self {
-            segments: elf.segments().into_iter().filter(|segment| segment.is_code).collect(),
+            segments: elf.segments().filter(|segment| segment.is_code).collect(),
             sizes: functions.iter().map(|function| (function.address, function.size)).collect(),
             indices: functions
                 .iter()
@@ -55,9 +60,11 @@ impl MappedFile {
     /// Whether the file imports this symbol, or holds its name as a caller of `dlsym` would.
     pub fn mentions(&self, symbol: &Arc<str>) -> bool {
         let search = || {
-            let Ok(Some(elf)) = Elf::open(&self.handle) else { return false };
-            let (name, sections) = (format!("{symbol}\0"), [".dynstr", ".rodata"]);
-            let texts = sections.map(|section| elf.section(section, MAX_TEXT_SECTION_BYTES));
+            let Some(elf) = Elf::open_if_sound(&self.handle) else { return false };
+            let name = format!("{symbol}\0");
+            // A file without sections cannot be searched, and may hold any name.
+            let texts =
+                [".dynstr", ".rodata"].map(|section| elf.section(section, MAX_TEXT_SECTION_BYTES));
             texts.iter().all(Option::is_none)
                 || texts
                     .iter()
@@ -68,8 +75,13 @@ impl MappedFile {
     }
 }
 
-/// Code in a process: a file, and the address that the file has for it.
-pub type Location = (FileKey, u64);
+/// Code in a process.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Location {
+    pub file: FileKey,
+    /// The address that the file has for it.
+    pub address: u64,
+}
 
 /// The pointers that were read from a process, by their address.
 #[derive(Default)]
@@ -117,8 +129,13 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(space: &'a AddressSpace, style: ExitStyle) -> Self {
-        let (readings, images, pages) = Default::default();
-        Self { space, readings, style, images, pages }
+        Self {
+            space,
+            readings: Readings::default(),
+            style,
+            images: FxHashMap::default(),
+            pages: Pages::default(),
+        }
     }
 
     pub fn code(&self, file: FileKey) -> &'a Code {
@@ -128,15 +145,15 @@ impl<'a> Resolver<'a> {
     fn image(&mut self, key: FileKey) -> Option<&mut Image<'a>> {
         let file = &self.space.files[&key];
         let open =
-            || Some(Image::of_file(Elf::open(&file.handle).ok()??, &file.contents.code.sizes));
+            || Some(Image::of_file(Elf::open_if_sound(&file.handle)?, &file.contents.code.sizes));
         self.images.entry(key).or_insert_with(open).as_mut()
     }
 
-    pub fn function_at(&self, (file, address): Location) -> Option<&'a Function> {
+    pub fn function_at(&self, Location { file, address }: Location) -> Option<&'a Function> {
         self.space.files[&file].contents.functions.get(*self.code(file).indices.get(&address)?)
     }
 
-    pub fn outline(&mut self, (file, address): Location, api: &Api) -> Arc<Outline> {
+    pub fn outline(&mut self, Location { file, address }: Location, api: &Api) -> Arc<Outline> {
         let needs = Needs { style: self.style, outputs: api.has_outputs() };
         let mut known = self.code(file).outlines.lock().unwrap();
         let unreadable = || {
@@ -151,14 +168,16 @@ impl<'a> Resolver<'a> {
         outline.clone()
     }
 
-    /// All the functions that a jump may end in. A tool that has put its own into a table mostly
-    /// goes on to the original, and may put that back.
+    /// All the functions that a jump may end in. A profiler may have put a function of its own into
+    /// a table. That mostly calls the original, and may put it back, so the original counts too.
     pub fn destinations(&mut self, file: FileKey, target: &Target) -> Vec<Location> {
         match *target {
-            Target::Function(address) => vec![(file, address)],
+            Target::Function(address) => vec![Location { file, address }],
             Target::Import(ref name) => self.definitions(file, name),
             Target::Pointer(pointer) => match self.pointee(file, pointer) {
-                Pointee::Function(live) if live.0 == file || self.function_at(live).is_some() => {
+                Pointee::Function(live)
+                    if live.file == file || self.function_at(live).is_some() =>
+                {
                     vec![live]
                 }
                 Pointee::Function(live) => {
@@ -180,7 +199,7 @@ impl<'a> Resolver<'a> {
         let mut in_file = |(&key, file): (&FileKey, &MappedFile)| {
             let known = file.contents.code.exports.lock().unwrap().get(name).cloned();
             let addresses = known.unwrap_or_else(|| self.look_up(from, file, name));
-            Vec::from_iter(addresses.into_iter().map(|address| (key, address)))
+            Vec::from_iter(addresses.into_iter().map(|address| Location { file: key, address }))
         };
         let found = Vec::from_iter(likeliest.into_iter().flat_map(&mut in_file));
         let mut all = [found].into_iter().chain(others.into_iter().map(in_file));
@@ -191,12 +210,14 @@ impl<'a> Resolver<'a> {
     fn look_up(&mut self, from: FileKey, file: &MappedFile, name: &Arc<str>) -> Vec<u64> {
         let names = self.image(from).map(Image::imports).unwrap_or_default();
         let mut found = FxHashMap::from_iter(
-            names.into_iter().chain([name.clone()]).map(|it| (it, Vec::new())),
+            names.into_iter().chain([name.clone()]).map(|name| (name, Vec::new())),
         );
-        if let Ok(Some(elf)) = Elf::open(&file.handle) {
+        if let Some(elf) = Elf::open_if_sound(&file.handle) {
             elf.exported_functions(|symbol| {
                 let name = std::str::from_utf8(symbol.name).unwrap_or_default();
-                if let Some(versions) = found.get_mut(name).filter(|it| it.len() < 4) {
+                if let Some(versions) =
+                    found.get_mut(name).filter(|versions| versions.len() < MAX_VERSIONS)
+                {
                     versions.push(symbol.address);
                 }
             });
@@ -207,15 +228,14 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn pointee(&mut self, file: FileKey, pointer: Pointer) -> Pointee {
-        let (Some(thread), Some(bias)) = (self.space.thread, self.bias(file)) else {
-            return Pointee::Unknown;
-        };
+        let Some(thread) = self.space.thread else { return Pointee::Unknown };
+        let Some(bias) = self.bias(file) else { return Pointee::Unknown };
         let mut read = |address| {
             let value = self.pages.read(thread, address);
             self.readings.0.insert(address, value);
             value
         };
-        match pointer.place(bias, &mut read).and_then(read) {
+        match pointer.location(bias, &mut read).and_then(read) {
             None | Some(0) => Pointee::Unset,
             Some(address) => {
                 self.function_starting_at(address).map_or(Pointee::Unknown, Pointee::Function)
@@ -233,24 +253,26 @@ impl<'a> Resolver<'a> {
 
     /// The job wrote this address, so it gets a breakpoint only if the file agrees with it.
     fn function_starting_at(&mut self, mapped: u64) -> Option<Location> {
-        let (file, (_, offset)) = (self.space.mapping_at(mapped)?.file, self.space.locate(mapped)?);
+        let file = self.space.mapping_at(mapped)?.file;
+        let (_, offset) = self.space.locate(mapped)?;
         let code = self.code(file);
         let address = code.segments.iter().find_map(|segment| segment.address_of(offset))?;
         let mut known = code.function_starts.lock().unwrap();
         let check = || self.image(file).is_some_and(|image| image.starts_function(address));
-        known.entry(address).or_insert_with(check).then_some((file, address))
+        known.entry(address).or_insert_with(check).then_some(Location { file, address })
     }
 
     /// The file's exported functions that jump through a pointer, each with that pointer.
     pub fn table_users(&mut self, file: FileKey) -> Vec<(&'a Function, Pointer)> {
         let functions = self.space.files[&file].contents.functions.iter();
-        let short = functions.filter(|it| it.is_exported && it.size <= MAX_FORWARDER_BYTES);
-        let with_pointer = |function: &'a Function| match self
-            .outline((file, function.address), &function.api)
-            .jumps[..]
-        {
-            [Target::Pointer(pointer)] => Some((function, pointer)),
-            _ => None,
+        let short = functions
+            .filter(|function| function.is_exported && function.size <= MAX_FORWARDER_BYTES);
+        let with_pointer = |function: &'a Function| {
+            let outline = self.outline(Location { file, address: function.address }, &function.api);
+            match outline.jumps[..] {
+                [Target::Pointer(pointer)] => Some((function, pointer)),
+                _ => None,
+            }
         };
         short.filter_map(with_pointer).collect()
     }
@@ -261,14 +283,17 @@ impl<'a> Resolver<'a> {
             let (forwarders, pointers): (Vec<_>, FxHashSet<_>) = self
                 .table_users(file)
                 .into_iter()
-                .map(|(it, pointer)| (it.address, pointer))
+                .map(|(function, pointer)| (function.address, pointer))
                 .unzip();
             let Some(image) = self.image(file).filter(|_| !pointers.is_empty()) else {
                 return BTreeMap::new();
             };
             let memory = InitialMemory::compute(image, &forwarders);
-            pointers.into_iter().filter_map(|it| Some((it, memory.function(image, it)?))).collect()
+            pointers
+                .into_iter()
+                .filter_map(|pointer| Some((pointer, memory.function(image, pointer)?)))
+                .collect()
         });
-        Some((file, *targets.get(&pointer)?))
+        Some(Location { file, address: *targets.get(&pointer)? })
     }
 }

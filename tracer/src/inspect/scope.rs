@@ -48,7 +48,9 @@ impl Scope {
     /// The processes that `--all` and `--cgroup` select now.
     pub fn members(&self) -> Vec<u32> {
         let mut pids: Vec<_> = if self.all { all_pids().collect() } else { Vec::new() };
-        self.cgroups.iter().for_each(|folder| collect_members(folder, &mut pids));
+        for folder in &self.cgroups {
+            collect_members(folder, &mut pids);
+        }
         pids.retain(|&pid| pid != 0 && pid != std::process::id());
         pids
     }

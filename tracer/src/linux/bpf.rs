@@ -126,8 +126,8 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-use npu_trace_common::{InProcess, Namespace, Octave, Plan, Site};
-plain!((), u32, u64, InProcess, Namespace, Octave, Plan, Site);
+use npu_trace_common::{HistogramPage, InProcess, Namespace, Plan, ProbeSite};
+plain!((), u32, u64, InProcess, Namespace, HistogramPage, Plan, ProbeSite);
 plain!(npu_trace_common::exits::Exit, npu_trace_common::stacks::PythonLayout);
 
 /// A map that several threads can use, whose values may be read only in part.

@@ -82,7 +82,7 @@ impl Instruction {
         self.is(0xffc0_0000, 0xf940_0000).then_some(8 * u64::from(self.bits(10, 12)))
     }
 
-    /// Errs towards yes.
+    /// True wherever there is doubt.
     fn may_write(self, register: u32) -> bool {
         let is_memory = self.is(0x0a00_0000, 0x0800_0000);
         let is_pair = self.is(0x3800_0000, 0x2800_0000);
@@ -101,15 +101,19 @@ impl Instruction {
 
     fn flow(self) -> Option<Flow> {
         Some(match () {
+            // `b` and `bl`.
             () if self.is(0xfc00_0000, 0x1400_0000) => Flow::Jump(self.branch_target(0, 26)),
             () if self.is(0xfc00_0000, 0x9400_0000) => {
                 Flow::Call(Callee::Direct(self.branch_target(0, 26)))
             }
+            // `b.cond`, `cbz` and `cbnz`.
             () if self.is(0xff00_0000, 0x5400_0000) || self.is(0x7e00_0000, 0x3400_0000) => {
                 Flow::Branch(self.branch_target(5, 19))
             }
+            // `tbz` and `tbnz`.
             () if self.is(0x7e00_0000, 0x3600_0000) => Flow::Branch(self.branch_target(5, 14)),
             () if self.is(0xffff_fc1f, 0xd65f_0000) || self.is_signed_return() => Flow::Return,
+            // `br` and `blr`, with or without a check of the signature.
             () if self.is(0xfeff_f000, 0xd61f_0000) => Flow::IndirectJump,
             () if self.is(0xfeff_f000, 0xd63f_0000) => Flow::Call(Callee::Unknown),
             // `brk`, `hlt` and `udf`.
@@ -130,15 +134,17 @@ pub fn flow(image: &mut Image, address: u64) -> Option<Flow> {
 }
 
 pub fn spot(image: &mut Image, address: u64) -> Spot {
-    let is_simulated = Instruction::at(image, address).is_some_and(|it| {
-        it.relative_address().is_some() || !matches!(it.flow(), Some(Flow::Next | Flow::Nop))
+    let is_simulated = Instruction::at(image, address).is_some_and(|instruction| {
+        instruction.relative_address().is_some()
+            || !matches!(instruction.flow(), Some(Flow::Next | Flow::Nop))
     });
     Spot { address, is_stepped: !is_simulated }
 }
 
 /// A return that can be neither probed nor foreseen is noted as a lost path.
 pub fn exits(image: &mut Image, graph: &mut Graph) -> Vec<ExitSite> {
-    let (mut sites, mut is_any_lost) = (Vec::new(), false);
+    let mut sites = Vec::new();
+    let mut is_any_lost = false;
     for &address in &graph.returns {
         if !Instruction::at(image, address).is_some_and(Instruction::is_signed_return) {
             let spot = spot(image, address);
@@ -193,8 +199,11 @@ struct Tracker<'a, 'b> {
 }
 
 impl Tracker<'_, '_> {
+    /// The nearest instruction before `at` that may write the register.
     fn setter(&mut self, at: Instruction, register: u32) -> Option<Instruction> {
-        let sets = |it| Instruction::at(self.image, it).is_none_or(|it| it.may_write(register));
+        let sets = |address| {
+            Instruction::at(self.image, address).is_none_or(|earlier| earlier.may_write(register))
+        };
         let address = self.graph.find_before(at.address, sets)?;
         Instruction::at(self.image, address)
     }
@@ -223,10 +232,11 @@ impl Tracker<'_, '_> {
         if let Some(address) = self.loaded_from(load) {
             return Some(Pointer { address, field: None });
         }
-        let (field, table) = (load.load_offset()? as i32, self.setter(load, load.base())?);
+        let field = load.load_offset()? as i32;
+        let table = self.setter(load, load.base())?;
         let address = self.loaded_from(table)?;
         // A variable that the file exports is reached through the global offset table.
-        match self.image.symbol_relocation(address).and_then(|it| it.address) {
+        match self.image.symbol_relocation(address).and_then(|relocation| relocation.address) {
             Some(variable) => {
                 Some(Pointer { address: variable.checked_add(field as u64)?, field: None })
             }
@@ -237,14 +247,17 @@ impl Tracker<'_, '_> {
     /// `ldr entry, [table, index]`, then `add target, origin, entry` with an extension or a shift.
     fn cases(&mut self, add: Instruction) -> Option<Vec<u64>> {
         let is_extended = add.is(0xffe0_0000, 0x8b20_0000);
-        let shift = match is_extended {
-            true => add.bits(10, 3),
-            false => add.is(0xffe0_0000, 0x8b00_0000).then_some(add.bits(10, 6))?,
+        let shift = if is_extended {
+            add.bits(10, 3)
+        } else {
+            add.is(0xffe0_0000, 0x8b00_0000).then_some(add.bits(10, 6))?
         };
-        let (origin, load) = (self.constant(add, add.base())?, self.setter(add, add.bits(16, 5))?);
+        let origin = self.constant(add, add.base())?;
+        let load = self.setter(add, add.bits(16, 5))?;
         let bytes = load.is(0x3f20_0c00, 0x3820_0800).then_some(1 << load.bits(30, 2))?;
         let is_signed = load.bits(23, 1) == 1 || (is_extended && add.bits(15, 1) == 1);
-        let (table, unused_bits) = (self.constant(load, load.base())?, 64 - 8 * bytes as u32);
+        let table = self.constant(load, load.base())?;
+        let unused_bits = 64 - 8 * bytes as u32;
         let count = Self::count(self.image, self.graph, load)?;
         let case = |index: u64| {
             let entry = self.image.integer(table.checked_add(index * bytes)?, bytes as usize)?;
@@ -256,10 +269,11 @@ impl Tracker<'_, '_> {
 
     /// From the `cmp` and the `b.hi` or `b.ls` that keep the index within the table.
     fn count(image: &mut Image, graph: &Graph, load: Instruction) -> Option<u64> {
-        let chain = std::iter::successors(Some(load.address), |&it| graph.only_predecessor(it));
-        let mut before = chain.take(16).filter_map(|it| Instruction::at(image, it));
-        let branch = before.find(|it| matches!(it.flow(), Some(Flow::Branch(_))))?;
-        let compare = before.find(|it| it.is(0x7fc0_001f, 0x7100_001f))?;
+        let chain =
+            std::iter::successors(Some(load.address), |&address| graph.only_predecessor(address));
+        let mut before = chain.take(16).filter_map(|address| Instruction::at(image, address));
+        let branch = before.find(|earlier| matches!(earlier.flow(), Some(Flow::Branch(_))))?;
+        let compare = before.find(|earlier| earlier.is(0x7fc0_001f, 0x7100_001f))?;
         let count = u64::from(compare.bits(10, 12)) + 1;
         (branch.is(0xff00_001e, 0x5400_0008) && count <= MAX_CASES).then_some(count)
     }
@@ -275,18 +289,28 @@ pub fn destination(image: &mut Image, graph: &Graph, jump: u64) -> Option<Destin
 
 /// A forwarder goes straight to its jump, and changes only scratch registers on the way.
 pub fn forwarded_words(image: &mut Image, graph: &Graph) -> Option<usize> {
+    /// `stp x29, x30, [sp, #-16]!`, `mov x29, sp` and `ldp x29, x30, [sp], #16`.
     const FRAME_ONLY: [u32; 3] = [0xa9bf_7bfd, 0x9100_03fd, 0xa8c1_7bfd];
     let mut intact = MAX_WORDS;
     for address in (graph.start..).step_by(4).take(16) {
-        let it = Instruction::at(image, address)?;
-        let sets_register = it.relative_address().or(it.addend()).or(it.load_offset()).is_some()
-            && it.target() < 18;
+        let instruction = Instruction::at(image, address)?;
+        let sets_register = instruction
+            .relative_address()
+            .or(instruction.addend())
+            .or(instruction.load_offset())
+            .is_some()
+            && instruction.target() < 18;
         match graph.flow(address)? {
             Flow::Jump(_) | Flow::IndirectJump => return Some(intact),
             Flow::Branch(_) => {}
-            _ if it.is_hint() || FRAME_ONLY.contains(&it.word) => {}
-            _ if sets_register || it.is(0xffe0_fffe, 0xaa00_03f0) => {
-                intact = if it.target() < 8 { intact.min(it.target() as usize) } else { intact };
+            _ if instruction.is_hint() || FRAME_ONLY.contains(&instruction.word) => {}
+            // The pattern is a `mov` to x16 or x17.
+            _ if sets_register || instruction.is(0xffe0_fffe, 0xaa00_03f0) => {
+                intact = if instruction.target() < 8 {
+                    intact.min(instruction.target() as usize)
+                } else {
+                    intact
+                };
             }
             _ => return None,
         }

@@ -13,6 +13,7 @@ const MAX_CALLEE_INSTRUCTIONS: usize = 400;
 /// How far back the instruction that set a register is looked for.
 const MAX_LOOK_BACK: usize = 4000;
 
+/// Where control goes after an instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Flow {
     Next,
@@ -46,23 +47,27 @@ pub enum Destination {
 pub struct Graph {
     pub start: u64,
     pub returns: Vec<u64>,
+    /// The other functions that it jumps to.
     pub jumps: BTreeSet<Target>,
     /// The jumps through a pointer that the program may set.
     pub pointer_jumps: Vec<u64>,
     /// The indirect jumps whose destination is not known.
     pub unknown_jumps: Vec<u64>,
+    /// Some code could not be read, or was too much or too strange to follow.
     pub is_cut_short: bool,
     /// Each instruction's flow and length.
     instructions: FxHashMap<u64, (Flow, u8)>,
-    /// In order of their first address: from and to, and to and from.
+    /// The edges as pairs of from and to. [`Self::index_edges`] sorts them for lookups.
     forward: Vec<(u64, u64)>,
+    /// The same edges as sorted pairs of to and from.
     backward: Vec<(u64, u64)>,
 }
 
 impl Graph {
     pub fn walk(image: &mut Image, start: u64) -> Self {
         let mut graph = Self { start, ..Self::default() };
-        let (mut pending, mut indirect) = (vec![start], Vec::new());
+        let mut pending = vec![start];
+        let mut indirect = Vec::new();
         while !pending.is_empty() {
             while let Some(address) = pending.pop() {
                 if graph.follow(image, address, &mut pending, &mut indirect).is_none() {
@@ -76,7 +81,9 @@ impl Graph {
         }
         graph.index_edges(image);
         // Two readings of the same bytes mean that one of them is not code.
-        let mut all = Vec::from_iter(graph.instructions.iter().map(|(&at, it)| (at, it.1)));
+        let mut all = Vec::from_iter(
+            graph.instructions.iter().map(|(&address, &(_, length))| (address, length)),
+        );
         all.sort_unstable();
         if all.windows(2).any(|pair| pair[1].0 - pair[0].0 < pair[0].1.into()) {
             return Self { start, is_cut_short: true, ..Self::default() };
@@ -92,9 +99,12 @@ impl Graph {
         pending: &mut Vec<u64>,
         indirect: &mut Vec<u64>,
     ) -> Option<()> {
-        let (end, mut is_after_call) = (end_of_code(image, self.start, address), false);
+        let end = end_of_code(image, self.start, address);
+        let mut is_after_call = false;
         while !self.instructions.contains_key(&address) {
-            (self.instructions.len() < MAX_INSTRUCTIONS).then_some(())?;
+            if self.instructions.len() >= MAX_INSTRUCTIONS {
+                return None;
+            }
             let (flow, length) = decode(image, address)?;
             self.instructions.insert(address, (flow, length));
             match flow {
@@ -102,7 +112,7 @@ impl Graph {
                     self.jump(image, address, target, pending)
                 }
                 Flow::Call(_) => {
-                    let pad = image.region(address).and_then(|it| it.landing_pad(address));
+                    let pad = image.region(address).and_then(|region| region.landing_pad(address));
                     pad.into_iter().for_each(|pad| self.add_edge(address, pad, pending));
                 }
                 Flow::Return => self.returns.push(address),
@@ -229,10 +239,11 @@ fn neighbours(edges: &[(u64, u64)], address: u64) -> impl Iterator<Item = u64> {
 
 /// All that one or more edges lead to, nearest first.
 fn search(edges: &[(u64, u64)], start: u64) -> impl Iterator<Item = u64> {
-    let (mut queue, mut seen) =
-        (VecDeque::from_iter(neighbours(edges, start)), FxHashSet::default());
+    let mut queue = VecDeque::from_iter(neighbours(edges, start));
+    let mut seen = FxHashSet::default();
     std::iter::from_fn(move || {
-        let next = std::iter::from_fn(|| queue.pop_front()).find(|&it| seen.insert(it))?;
+        let next =
+            std::iter::from_fn(|| queue.pop_front()).find(|&address| seen.insert(address))?;
         queue.extend(neighbours(edges, next));
         Some(next)
     })
@@ -270,7 +281,7 @@ pub fn imported_callee(image: &mut Image, callee: Callee) -> Option<std::sync::A
     image.import_in(slot)
 }
 
-/// What follows a call that never returns is another block, padding or data.
+/// The bytes after a call that never returns may be padding or data, and must not be followed.
 fn may_return(image: &mut Image, callee: Callee) -> bool {
     let Callee::Direct(address) = callee else { return !calls_no_return(image, callee) };
     if let Some(&known) = image.may_return.get(&address) {
@@ -285,9 +296,10 @@ fn calls_no_return(image: &mut Image, callee: Callee) -> bool {
     imported_callee(image, callee).is_some_and(|name| never_returns(&name))
 }
 
-/// True wherever there is doubt.
+/// Whether some path through a callee returns. True wherever there is doubt.
 fn reaches_return(image: &mut Image, start: u64) -> bool {
-    let (mut pending, mut seen) = (vec![start], FxHashSet::default());
+    let mut pending = vec![start];
+    let mut seen = FxHashSet::default();
     while let Some(mut address) = pending.pop() {
         let end = image.region(address).map_or(u64::MAX, |region| region.range.end);
         while address < end && seen.insert(address) {
@@ -297,7 +309,9 @@ fn reaches_return(image: &mut Image, start: u64) -> bool {
                 Flow::Return | Flow::IndirectJump => return true,
                 Flow::Jump(target) | Flow::Branch(target) => pending.push(target),
                 Flow::Call(_) => {
-                    pending.extend(image.region(address).and_then(|it| it.landing_pad(address)));
+                    pending.extend(
+                        image.region(address).and_then(|region| region.landing_pad(address)),
+                    );
                 }
                 _ => {}
             }

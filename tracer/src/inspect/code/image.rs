@@ -9,9 +9,7 @@ use rustc_hash::FxHashMap;
 use super::regions::{Region, Regions};
 use crate::base::arch::Arch;
 use crate::base::bytes::little_endian;
-use crate::inspect::elf::Elf;
-use crate::inspect::elf_extras::Segment;
-use crate::inspect::relocations::Relocation;
+use crate::inspect::elf::{Elf, Relocation, Segment};
 
 const PIECE_BYTES: u64 = 1 << 16;
 /// Each piece also holds the start of the next, so that no instruction is cut in two.
@@ -39,7 +37,12 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn of_file(elf: Elf<'a>, functions: &'a BTreeMap<u64, u64>) -> Self {
-        Self { functions, segments: elf.segments(), elf: Some(elf), ..Self::empty(Arch::HOST) }
+        Self {
+            functions,
+            segments: elf.segments().collect(),
+            elf: Some(elf),
+            ..Self::empty(Arch::HOST)
+        }
     }
 
     /// One function at address zero.
@@ -74,7 +77,7 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// `None` once the file has had all the work that it gets.
+    /// Counts work towards [`MAX_WORK`]. `None` once that is used up, so that `?` ends the search.
     pub(super) fn spend(&mut self, work: u64) -> Option<()> {
         self.work_left = self.work_left.saturating_sub(work);
         (self.work_left > 0).then_some(())
@@ -107,11 +110,12 @@ impl<'a> Image<'a> {
 
     /// The code within this range, and the address at which that starts.
     pub(super) fn code_between(&mut self, start: u64, end: u64) -> Option<(u64, Vec<u8>)> {
-        let overlaps =
-            |it: &&Segment| it.address < end && start < it.address.saturating_add(it.size);
-        let segment = *self.segments.iter().filter(|it| it.is_code).find(overlaps)?;
-        let (start, end) =
-            (start.max(segment.address), end.min(segment.address.saturating_add(segment.size)));
+        let overlaps = |segment: &&Segment| {
+            segment.address < end && start < segment.address.saturating_add(segment.size)
+        };
+        let segment = *self.segments.iter().filter(|segment| segment.is_code).find(overlaps)?;
+        let start = start.max(segment.address);
+        let end = end.min(segment.address.saturating_add(segment.size));
         self.spend((end - start) / 64)?;
         match &self.elf {
             Some(elf) => Some((start, elf.bytes(segment.offset_of(start)?, end - start).ok()?)),
@@ -129,7 +133,7 @@ impl<'a> Image<'a> {
         let elf = self.elf.as_ref();
         let plain = self
             .plain_relocations
-            .get_or_insert_with(|| elf.map(|elf| elf.relocations(false)).unwrap_or_default());
+            .get_or_insert_with(|| elf.map(Elf::plain_relocations).unwrap_or_default());
         match plain.get(&address).cloned().or_else(|| self.symbol_relocation(address)) {
             Some(relocation) => relocation.address.filter(|_| bytes == 8),
             None if self.segments.iter().any(|segment| segment.is_zeroed_at(address)) => Some(0),
@@ -140,7 +144,7 @@ impl<'a> Image<'a> {
     fn symbol_relocations(&mut self) -> &FxHashMap<u64, Relocation> {
         let elf = self.elf.as_ref();
         self.symbol_relocations
-            .get_or_insert_with(|| elf.map(|elf| elf.relocations(true)).unwrap_or_default())
+            .get_or_insert_with(|| elf.map(Elf::symbol_relocations).unwrap_or_default())
     }
 
     pub(super) fn symbol_relocation(&mut self, address: u64) -> Option<Relocation> {
@@ -148,7 +152,10 @@ impl<'a> Image<'a> {
     }
 
     pub fn imports(&mut self) -> Vec<Arc<str>> {
-        self.symbol_relocations().values().filter_map(|it| it.import.clone()).collect()
+        self.symbol_relocations()
+            .values()
+            .filter_map(|relocation| relocation.import.clone())
+            .collect()
     }
 
     /// The symbol whose address the loader puts into this slot of the linkage tables.

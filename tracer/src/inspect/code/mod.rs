@@ -26,9 +26,10 @@ pub enum ExitStyle {
     /// Any from which the way to the `ret` is certain.
     #[default]
     Cheapest,
-    /// The same, but never the entry's. While a link is being replaced each hit runs the program
-    /// twice, which a call with only one hit could not tell from two calls.
+    /// The same, but never the entry's. While a link is being replaced, each trap runs the program
+    /// twice. If one trap stood for a whole call, that would look like two calls.
     ApartFromEntry,
+    /// Only the return instructions themselves.
     OnReturns,
 }
 
@@ -64,7 +65,7 @@ pub struct Pointer {
 
 impl Pointer {
     /// Where the pointer itself is.
-    pub fn place(self, bias: u64, mut read: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+    pub fn location(self, bias: u64, mut read: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
         let first = self.address.wrapping_add(bias);
         let Some(field) = self.field else { return Some(first) };
         read(first).filter(|&table| table != 0)?.checked_add_signed(field.into())

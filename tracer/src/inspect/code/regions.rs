@@ -8,27 +8,34 @@ use std::rc::Rc;
 
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, Reader, UnwindSection};
 
-use crate::inspect::elf::Elf;
+use crate::inspect::elf::{Elf, UnwindTables};
 
 const MAX_CALL_SITE_BYTES: u64 = 1 << 20;
 /// The longest that the head of a function's exception table can be.
 const HEAD_BYTES: u64 = 24;
 
+/// A function, or one part of a function that the compiler has split.
 pub struct Region {
     pub range: Range<u64>,
-    /// In order: each stretch of calls, with the block that an exception from them lands in.
-    landing_pads: Vec<(Range<u64>, u64)>,
+    /// In order of address.
+    landing_pads: Vec<LandingPad>,
+}
+
+/// The block that an exception from a stretch of calls lands in.
+struct LandingPad {
+    calls: Range<u64>,
+    address: u64,
 }
 
 impl Region {
     pub fn landing_pad(&self, call: u64) -> Option<u64> {
-        let index = self.landing_pads.partition_point(|(calls, _)| calls.end <= call);
-        self.landing_pads.get(index).filter(|(calls, _)| calls.contains(&call)).map(|it| it.1)
+        let index = self.landing_pads.partition_point(|pad| pad.calls.end <= call);
+        self.landing_pads.get(index).filter(|pad| pad.calls.contains(&call)).map(|pad| pad.address)
     }
 }
 
 pub struct Regions {
-    tables: Option<[(u64, Vec<u8>); 2]>,
+    tables: Option<UnwindTables>,
     known: BTreeMap<u64, Rc<Region>>,
 }
 
@@ -37,17 +44,18 @@ impl Regions {
         Self { tables: elf.unwind_tables(), known: BTreeMap::new() }
     }
 
-    /// Also gives the work that it took.
+    /// The region around an address, and the work that it took to read it.
     pub fn at(&mut self, elf: &Elf, address: u64) -> Option<(Rc<Region>, u64)> {
         if let Some((_, region)) = self.known.range(..=address).next_back()
             && region.range.contains(&address)
         {
             return Some((region.clone(), 0));
         }
-        let [(index_at, index), (frames_at, frames)] = self.tables.as_ref()?;
-        let bases = BaseAddresses::default().set_eh_frame_hdr(*index_at).set_eh_frame(*frames_at);
-        let index = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
-        let frames = EhFrame::new(frames, LittleEndian);
+        let UnwindTables { index, frames } = self.tables.as_ref()?;
+        let bases =
+            BaseAddresses::default().set_eh_frame_hdr(index.address).set_eh_frame(frames.address);
+        let index = EhFrameHdr::new(&index.bytes, LittleEndian).parse(&bases, 8).ok()?;
+        let frames = EhFrame::new(&frames.bytes, LittleEndian);
         let entry = index
             .table()?
             .fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
@@ -62,31 +70,38 @@ impl Regions {
 }
 
 /// Reads the call-site table of the Itanium C++ ABI, in the forms that gcc and clang write.
-fn landing_pads(elf: &Elf, table: u64, function: u64) -> Option<Vec<(Range<u64>, u64)>> {
+fn landing_pads(elf: &Elf, table: u64, function: u64) -> Option<Vec<LandingPad>> {
     const OMITTED: u8 = 0xff;
     const ULEB128: u8 = 1;
     const UDATA4: u8 = 3;
     // The table may be the last thing in its segment.
     let head = (1..=HEAD_BYTES).rev().find_map(|bytes| elf.bytes_at(table, bytes))?;
     let mut reader = EndianSlice::new(&head, LittleEndian);
-    (reader.read_u8().ok()? == OMITTED).then_some(())?;
+    if reader.read_u8().ok()? != OMITTED {
+        return None;
+    }
     if reader.read_u8().ok()? != OMITTED {
         reader.read_uleb128().ok()?;
     }
-    let (encoding, length) = (reader.read_u8().ok()?, reader.read_uleb128().ok()?);
+    let encoding = reader.read_u8().ok()?;
+    let length = reader.read_uleb128().ok()?;
     let sites_at = table.checked_add((head.len() - reader.len()) as u64)?;
     let sites = elf.bytes_at(sites_at, length.min(MAX_CALL_SITE_BYTES))?;
-    let (mut reader, mut pads) = (EndianSlice::new(&sites, LittleEndian), Vec::new());
+    let mut reader = EndianSlice::new(&sites, LittleEndian);
+    let mut pads = Vec::new();
     while !reader.is_empty() {
         let mut field = || match encoding {
             ULEB128 => reader.read_uleb128().ok(),
             UDATA4 => reader.read_u32().ok().map(u64::from),
             _ => None,
         };
-        let (start, length, pad) = (function.checked_add(field()?)?, field()?, field()?);
+        let start = function.checked_add(field()?)?;
+        let length = field()?;
+        let pad = field()?;
         let _action = reader.read_uleb128().ok()?;
         if pad != 0 {
-            pads.push((start..start.checked_add(length)?, function.checked_add(pad)?));
+            let calls = start..start.checked_add(length)?;
+            pads.push(LandingPad { calls, address: function.checked_add(pad)? });
         }
     }
     Some(pads)

@@ -1,26 +1,26 @@
-//! Unwinds a copy of a stack with framehop, and names its frames from symbols and DWARF.
+//! Unwinds a copy of a stack with framehop, and names its frames.
 
-use std::cell::OnceCell;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use framehop::{
     CacheNative, ExplicitModuleSectionInfo, FrameAddress, MayAllocateDuringUnwind, Module,
     UnwindRegsNative, Unwinder as _, UnwinderNative,
 };
-use gimli::{EndianArcSlice, LittleEndian};
-use rustc_hash::FxHashMap;
 
 use super::signed_returns;
+use super::symbolizer::Symbolizer;
 use crate::base::arch::Arch;
 use crate::base::bytes::little_endian;
-use crate::base::text::demangle;
-use crate::inspect::{AddressSpace, Elf, MappedFile, SymbolIndex};
+use crate::base::cache::Cache;
+use crate::inspect::contents::Contents;
+use crate::inspect::elf::UnwindTables;
+use crate::inspect::{AddressSpace, Elf, MappedFile, Segment};
+use crate::linux::files::RootId;
 use crate::model::frames::Frame;
 
 const MAX_FRAMES: usize = 128;
 const MAX_FILES: usize = 128;
-/// Larger debug sections would stall the trace, so such a file gives only function names.
-const MAX_DEBUG_SECTION_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Default, Debug)]
 pub struct Registers {
@@ -45,82 +45,63 @@ impl Registers {
     }
 }
 
-type Rules = UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>;
-
-/// A file's tables, by the file's own addresses, so that all processes share them.
-struct Tables {
-    /// The offset, size and address of each segment.
-    segments: Vec<crate::inspect::Segment>,
-    rules: Rules,
-    symbols: OnceCell<SymbolIndex>,
-    lines: OnceCell<Option<addr2line::Context<EndianArcSlice<LittleEndian>>>>,
-    /// Keeps the key of this entry from being used again.
-    file: MappedFile,
+/// A file's rules for unwinding, by the file's own addresses, so that all processes share them.
+#[derive(Default)]
+struct Rules {
+    segments: Vec<Segment>,
+    unwinder: UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>,
 }
 
-impl Tables {
+impl Rules {
     fn of(file: &MappedFile) -> Self {
-        let elf = Elf::open(&file.handle).ok().flatten();
-        let mut rules = Rules::new();
-        if let Some([(index_at, index), (frames_at, mut frames)]) =
-            elf.as_ref().and_then(Elf::unwind_tables)
-        {
-            if Arch::HOST == Arch::Aarch64 {
-                signed_returns::blank_marks(&mut frames);
-            }
-            let range =
-                |start: u64, bytes: &[u8]| Some(start..start.saturating_add(bytes.len() as u64));
-            let sections = ExplicitModuleSectionInfo {
-                eh_frame_hdr_svma: range(index_at, &index),
-                eh_frame_svma: range(frames_at, &frames),
-                eh_frame_hdr: Some(index),
-                eh_frame: Some(frames),
-                ..Default::default()
-            };
-            rules.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
+        let mut rules = Self::default();
+        let Some(elf) = Elf::open_if_sound(&file.handle) else { return rules };
+        rules.segments = elf.segments().collect();
+        let Some(UnwindTables { index, mut frames }) = elf.unwind_tables() else { return rules };
+        if Arch::HOST == Arch::Aarch64 {
+            signed_returns::blank_marks(&mut frames.bytes);
         }
-        let segments = elf.map(|elf| elf.segments()).unwrap_or_default();
-        Self {
-            segments,
-            rules,
-            symbols: OnceCell::new(),
-            lines: OnceCell::new(),
-            file: file.clone(),
-        }
+        let sections = ExplicitModuleSectionInfo {
+            eh_frame_hdr_svma: Some(index.addresses()),
+            eh_frame_svma: Some(frames.addresses()),
+            eh_frame_hdr: Some(index.bytes),
+            eh_frame: Some(frames.bytes),
+            ..Default::default()
+        };
+        rules.unwinder.add_module(Module::new(String::new(), 0..u32::MAX.into(), 0, sections));
+        rules
     }
 
     fn address_of(&self, offset: u64) -> Option<u64> {
         self.segments.iter().find_map(|segment| segment.address_of(offset))
     }
+}
 
-    fn place(&self, offset: u64) -> Option<(Option<Arc<str>>, Option<u32>)> {
-        let lines = self.lines.get_or_init(|| {
-            let elf = Elf::open(&self.file.handle).ok()??;
-            elf.section(".debug_line", MAX_DEBUG_SECTION_BYTES)?;
-            let section = |id: gimli::SectionId| {
-                let bytes = elf.section(id.name(), MAX_DEBUG_SECTION_BYTES).unwrap_or_default();
-                Ok::<_, ()>(EndianArcSlice::new(bytes.into(), LittleEndian))
-            };
-            addr2line::Context::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()
-        });
-        let location = lines.as_ref()?.find_location(self.address_of(offset)?).ok()??;
-        Some((location.file.map(Arc::from), location.line))
+/// Stands for one version of one file, whose parsed contents all processes share. Holding them
+/// keeps their address from being used for another file.
+struct FileId(Arc<Contents>);
+
+impl PartialEq for FileId {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for FileId {}
+
+impl Hash for FileId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
     }
 }
 
 #[derive(Default)]
 pub struct Unwinder {
-    /// By the address of the file's parsed contents.
-    files: FxHashMap<usize, Tables>,
-    cache: Option<Box<CacheNative<MayAllocateDuringUnwind>>>,
-}
-
-fn tables<'a>(files: &'a mut FxHashMap<usize, Tables>, file: &MappedFile) -> &'a Tables {
-    let key = Arc::as_ptr(&file.contents) as usize;
-    if files.len() >= MAX_FILES && !files.contains_key(&key) {
-        files.clear();
-    }
-    files.entry(key).or_insert_with(|| Tables::of(file))
+    rules: Cache<FileId, Rules, MAX_FILES>,
+    /// A debug file that one container holds must not name the frames of another.
+    symbolizers: Cache<(FileId, Option<RootId>), Symbolizer, MAX_FILES>,
+    /// It is large, and most traces never unwind.
+    recent_rules: Option<Box<CacheNative<MayAllocateDuringUnwind>>>,
 }
 
 impl Unwinder {
@@ -132,26 +113,28 @@ impl Unwinder {
         registers: Registers,
         stack: &[u8],
     ) -> (Vec<u64>, bool) {
-        let cache = self.cache.get_or_insert_with(|| Box::new(CacheNative::new()));
+        let recent_rules = self.recent_rules.get_or_insert_with(|| Box::new(CacheNative::new()));
         let mut read = |address: u64| {
             little_endian(stack, address.checked_sub(registers.sp).ok_or(())? as usize, 8).ok_or(())
         };
-        let (mut state, mut address, mut found) =
-            (registers.for_framehop(), registers.ip, Vec::new());
+        let mut state = registers.for_framehop();
+        let mut address = registers.ip;
+        let mut found = Vec::new();
         while found.len() < MAX_FRAMES
             && let Some((file, offset)) = space.locate(address)
         {
             found.push(address);
-            let tables = tables(&mut self.files, file);
-            let frame = tables.address_of(offset).and_then(|inside| match found.len() {
+            let rules = self.rules.get_or_insert(FileId(file.contents.clone()), || Rules::of(file));
+            let frame = rules.address_of(offset).and_then(|inside| match found.len() {
                 1 => Some(FrameAddress::from_instruction_pointer(inside)),
                 _ => FrameAddress::from_return_address(inside.wrapping_add(1)),
             });
-            match frame.map(|frame| tables.rules.unwind_frame(frame, &mut state, cache, &mut read))
-            {
-                Some(Ok(Some(return_address))) => address = return_address.wrapping_sub(1),
-                Some(Ok(None)) => return (found, true),
-                _ => break,
+            let Some(frame) = frame else { break };
+            match rules.unwinder.unwind_frame(frame, &mut state, recent_rules, &mut read) {
+                // A return address may belong to the next line or function. The call lies before it.
+                Ok(Some(return_address)) => address = return_address.wrapping_sub(1),
+                Ok(None) => return (found, true),
+                Err(_) => break,
             }
         }
         (found, false)
@@ -160,19 +143,15 @@ impl Unwinder {
     /// The frames at an address, innermost first: those of inlined functions, and then that of the
     /// function which holds the code. There is at least one.
     pub fn frames(&mut self, space: &AddressSpace, address: u64) -> Vec<Frame> {
-        vec![self.frame(space, address)]
+        let Some((file, offset)) = space.locate(address) else { return vec![Frame::default()] };
+        let root = space.root.as_deref();
+        let key = (FileId(file.contents.clone()), root.map(|root| root.id));
+        let symbolizer = self.symbolizers.get_or_insert_mut(key, || Symbolizer::of(file, root));
+        symbolizer.frames(offset, &file.name().into())
     }
 
+    /// Only the function that holds the code.
     pub fn frame(&mut self, space: &AddressSpace, address: u64) -> Frame {
-        let Some((mapped, offset)) = space.locate(address) else { return Frame::default() };
-        let tables = tables(&mut self.files, mapped);
-        let symbol = tables.symbols.get_or_init(|| SymbolIndex::of(mapped)).containing(offset);
-        let (file, line) = tables.place(offset).unwrap_or_default();
-        Frame {
-            function: symbol.as_deref().map(demangle),
-            file,
-            line,
-            library: Some(mapped.name().into()),
-        }
+        self.frames(space, address).pop().unwrap_or_default()
     }
 }

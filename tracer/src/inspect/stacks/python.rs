@@ -78,7 +78,8 @@ const V3_12: PythonLayout = PythonLayout {
     ..V3_11
 };
 
-/// The runtime's and the interpreter's offsets moved between patch releases; it publishes them.
+/// Two offsets moved between patch releases of 3.13. They are read from the table for debuggers
+/// that `_PyRuntime` starts with.
 const V3_13: PythonLayout = PythonLayout {
     thread_id: 152,
     native_thread_id: 160,
@@ -92,6 +93,7 @@ const V3_13: PythonLayout = PythonLayout {
 impl Build {
     /// `None` for a file that holds no CPython, and the reason for one that is not known.
     pub fn of(elf: &Elf) -> Option<Result<Self, String>> {
+        // The last three are defined only by certain versions and builds, and so tell them apart.
         let names =
             ["_PyRuntime", "Py_Version", "PyIter_Send", "_Py_DecRefShared", "_Py_ForgetReference"];
         let [runtime, version, since_3_10, free_threaded, traces_references] = elf.exported(names);
@@ -103,8 +105,8 @@ impl Build {
             None => since_3_10.map(|_| 10),
         };
         let published = || {
-            let (interpreters, first_thread) =
-                (read(runtime + 40, 4)?, read(runtime + 72, 4)? as u32);
+            let interpreters = read(runtime + 40, 4)?;
+            let first_thread = read(runtime + 72, 4)? as u32;
             let layout = PythonLayout { interpreter: interpreters + 8, first_thread, ..V3_13 };
             (elf.bytes_at(runtime, 8)? == b"xdebugpy").then_some(layout)
         };
@@ -119,8 +121,11 @@ impl Build {
             None => Err("older than 3.10".to_owned()),
         };
         let from_start = runtime.wrapping_sub(elf.first_address());
-        Some(layout.map(|it| Self {
-            layout: PythonLayout { interpreter: from_start.wrapping_add(it.interpreter), ..it },
+        Some(layout.map(|layout| Self {
+            layout: PythonLayout {
+                interpreter: from_start.wrapping_add(layout.interpreter),
+                ..layout
+            },
         }))
     }
 }
@@ -133,7 +138,11 @@ impl Interpreter {
             .iter()
             .filter_map(|(key, file)| Some((key, file.contents.python.as_ref()?)));
         let (key, build) = builds.max_by_key(|(_, build)| build.is_ok())?;
-        let start = space.mappings.iter().find(|it| it.file == *key && it.offset == 0)?.start;
+        let start = space
+            .mappings
+            .iter()
+            .find(|mapping| mapping.file == *key && mapping.offset == 0)?
+            .start;
         Some(build.clone().map(|Build { layout }| Self {
             layout: PythonLayout { interpreter: start.wrapping_add(layout.interpreter), ..layout },
         }))

@@ -84,40 +84,42 @@ impl Finder<'_, '_> {
             }
         }
         // Going back was of use only if it spares some path its step.
-        let is_dear = |site: &ExitSite| site.spot.is_stepped && site.spot != self.entry;
-        let is_no_gain = sites.iter().all(is_dear) && !self.is_refused(&here);
+        let is_costly = |site: &ExitSite| site.spot.is_stepped && site.spot != self.entry;
+        let is_no_gain = sites.iter().all(is_costly) && !self.is_refused(&here);
         if is_no_gain || sites.is_empty() { vec![here] } else { sites }
     }
 
     /// The kernel takes no probe on the prefixes that long padding has. And some kernels emulate
     /// a `call` without its shadow stack, which would kill the job.
     fn is_refused(&mut self, site: &ExitSite) -> bool {
-        decode(self.image, site.spot.address).is_none_or(|it| {
-            matches!(flow_of(&it), Flow::Call(_))
-                || !matches!(it.segment_prefix(), Register::None | Register::FS | Register::GS)
+        decode(self.image, site.spot.address).is_none_or(|instruction| {
+            matches!(flow_of(&instruction), Flow::Call(_))
+                || !matches!(
+                    instruction.segment_prefix(),
+                    Register::None | Register::FS | Register::GS
+                )
         })
     }
 
+    /// Sites for the paths that come to `here` from `before`. `None` if those need `here` itself.
     fn cover_edge(
         &mut self,
         before: u64,
         here: ExitSite,
         epilogue: &mut Vec<Instruction>,
     ) -> Option<Vec<ExitSite>> {
-        let (instruction, address) = (decode(self.image, before)?, here.spot.address);
-        (before != self.entry.address || self.needs.style == ExitStyle::Cheapest).then_some(())?;
+        let instruction = decode(self.image, before)?;
+        let address = here.spot.address;
+        if before == self.entry.address && self.needs.style != ExitStyle::Cheapest {
+            return None;
+        }
         match flow_of(&instruction) {
             Flow::Branch(target) => {
                 let taken = self.when_taken(&instruction)?;
                 let when = match (target == address, instruction.next_ip() == address) {
                     (true, true) => Exit::ALWAYS,
-                    (is_taken, _) => {
-                        if is_taken {
-                            taken
-                        } else {
-                            !taken
-                        }
-                    }
+                    (true, false) => taken,
+                    (false, _) => !taken,
                 };
                 let site = self.site(&instruction, epilogue)?;
                 Some(vec![ExitSite { exit: Exit { when, ..site.exit }, ..site }])
@@ -172,7 +174,7 @@ impl Finder<'_, '_> {
                     self.straight_body(callee)
                         .iter()
                         .flatten()
-                        .for_each(|it| machine.run(it, self.image));
+                        .for_each(|inner| machine.run(inner, self.image));
                     machine.move_sp(8);
                 }
                 _ => machine.run(instruction, self.image),
@@ -182,7 +184,8 @@ impl Finder<'_, '_> {
 
     /// A callee with no branch and no call, such as a setter, is as good as part of the epilogue.
     fn straight_body(&mut self, callee: u64) -> Option<Vec<Instruction>> {
-        let (mut body, mut address) = (Vec::new(), callee);
+        let mut body = Vec::new();
+        let mut address = callee;
         while body.len() < MAX_EPILOGUE && !self.image.functions.contains_key(&callee) {
             let instruction = decode(self.image, address)?;
             match flow_of(&instruction) {
@@ -194,6 +197,7 @@ impl Finder<'_, '_> {
         None
     }
 
+    /// A site on this instruction, given what the rest of the function does after it.
     fn site_after(&self, at: &Instruction, machine: &Machine) -> Option<ExitSite> {
         let sp = machine
             .register(RSP)
@@ -215,8 +219,8 @@ impl Finder<'_, '_> {
             let popped = if caller.sp.register == RSP { 8 } else { 0 };
             let base = machine.register(caller.sp.register)?;
             exit.caller_sp = base.plus(caller.sp.add.checked_add(popped)?, 8)?.operand()?;
-            exit.caller =
-                Some(caller.return_address.wrapping_sub(at.ip()) as i64).filter(|&it| it != 0)?;
+            exit.caller = Some(caller.return_address.wrapping_sub(at.ip()) as i64)
+                .filter(|&distance| distance != 0)?;
         }
         Some(ExitSite { spot: spot(at), exit, is_on_return: flow_of(at) == Flow::Return })
     }
@@ -230,31 +234,34 @@ impl Finder<'_, '_> {
         epilogue: &[Instruction],
     ) -> Option<ExitSite> {
         let graph = self.graph;
-        let chain = std::iter::successors(graph.only_predecessor(report.ip()), |&it| {
-            graph.only_predecessor(it)
+        let chain = std::iter::successors(graph.only_predecessor(report.ip()), |&address| {
+            graph.only_predecessor(address)
         });
-        let before: Vec<_> = chain.take(12).filter_map(|it| decode(self.image, it)).collect();
+        let before: Vec<_> =
+            chain.take(12).filter_map(|address| decode(self.image, address)).collect();
         let (arguments, earlier) =
-            before.split_at(before.iter().position(|it| flow_of(it) != Flow::Next)?);
+            before.split_at(before.iter().position(|earlier| flow_of(earlier) != Flow::Next)?);
         let [branch, test, work @ ..] = earlier else { return None };
         let tests_result = test.mnemonic() == Mnemonic::Test
             && [test.op0_register(), test.op1_register()] == [Register::EAX; 2];
         let is_on_failure = branch.mnemonic() == Mnemonic::Jne
             && branch.near_branch_target() == arguments.last()?.ip();
         let work = work.iter().map(flow_of).find(|flow| *flow != Flow::Next)?;
-        (tests_result && is_on_failure && matches!(work, Flow::Call(Callee::Through(_))))
-            .then_some(())?;
+        if !(tests_result && is_on_failure && matches!(work, Flow::Call(Callee::Through(_)))) {
+            return None;
+        }
 
         let mut machine = Machine::new(Globals::Hidden);
         arguments.iter().rev().for_each(|instruction| machine.run(instruction, self.image));
         let [name, result] = [0, 1].map(|index| machine.register(ARGUMENTS[index]));
         name?
             .as_constant()
-            .filter(|_| result.is_some_and(|it| it.is_unchanged(Origin::Register(RAX))))?;
+            .filter(|_| result.is_some_and(|value| value.is_unchanged(Origin::Register(RAX))))?;
         machine.skip_call();
         self.run(&mut machine, epilogue);
-        machine.register(RAX).filter(|it| it.is_unchanged(Origin::Register(RAX)))?;
-        let (site, when) = (self.site_after(branch, &machine)?, self.when_taken(branch)?);
+        machine.register(RAX).filter(|value| value.is_unchanged(Origin::Register(RAX)))?;
+        let site = self.site_after(branch, &machine)?;
+        let when = self.when_taken(branch)?;
         // The same recipe as for a success makes the two edges one exit.
         Some(ExitSite { exit: Exit { when, result: Exit::AT_RETURN.result, ..site.exit }, ..site })
     }
@@ -264,18 +271,26 @@ impl Finder<'_, '_> {
         let Exit { sp, result, not_for, .. } = after_call.exit;
         let passes_result_on =
             Operand { bytes: 8, ..result } == Exit::AT_RETURN.result && result.bytes >= 4;
-        (self.caller.is_none() && passes_result_on && sp.is_in_memory == 0 && not_for == 0)
-            .then_some(())?;
-        (callee != self.graph.start && count_callers(self.image, callee) <= MAX_CALLERS)
-            .then_some(())?;
-        let mut calls =
-            self.graph.instructions().filter(|it| it.1 == Flow::Call(Callee::Direct(callee)));
-        (!calls.any(|(call, _)| self.graph.is_in_loop(self.image, call))).then_some(())?;
+        if self.caller.is_some() || !passes_result_on || sp.is_in_memory != 0 || not_for != 0 {
+            return None;
+        }
+        if callee == self.graph.start || count_callers(self.image, callee) > MAX_CALLERS {
+            return None;
+        }
+        let mut calls = self
+            .graph
+            .instructions()
+            .filter(|&(_, flow)| flow == Flow::Call(Callee::Direct(callee)));
+        if calls.any(|(call, _)| self.graph.is_in_loop(self.image, call)) {
+            return None;
+        }
 
         let graph = Graph::walk(self.image, callee);
-        (!graph.has_lost_path() && graph.jumps.is_empty()).then_some(())?;
-        let (entry, caller) =
-            (entry(self.image, &graph), Caller { return_address: after_call.spot.address, sp });
+        if graph.has_lost_path() || !graph.jumps.is_empty() {
+            return None;
+        }
+        let entry = entry(self.image, &graph);
+        let caller = Caller { return_address: after_call.spot.address, sp };
         let mut finder =
             Finder { image: self.image, graph: &graph, entry, caller: Some(caller), ..*self };
         // At its `ret` a callee has put back every register that the caller's recipe can name.
@@ -301,7 +316,8 @@ fn holds(condition: ConditionCode, state: u32) -> bool {
     positive != matches!(condition, no | ae | ne | a | ns | np | ge | g)
 }
 
-/// Takes any five bytes that could be a `call` or a `jmp` for one, which seldom adds a caller.
+/// Decoding all of the code would be slow. So any five bytes that look like a `call` or a `jmp` to
+/// the callee count as one, which seldom adds a false caller.
 fn count_callers(image: &mut Image, callee: u64) -> usize {
     let own = callee / STRETCH_BYTES;
     let count_in = |stretch: u64| {
@@ -320,7 +336,8 @@ fn count_callers(image: &mut Image, callee: u64) -> usize {
             image.call_targets.insert(stretch, targets);
         }
         let targets = &image.call_targets[&stretch];
-        targets.partition_point(|&it| it <= callee) - targets.partition_point(|&it| it < callee)
+        targets.partition_point(|&target| target <= callee)
+            - targets.partition_point(|&target| target < callee)
     };
     (own.saturating_sub(STRETCHES)..=own + STRETCHES).map(count_in).sum()
 }

@@ -37,7 +37,8 @@ impl Path {
     /// `is_ours` says whether a jump stays within the function.
     fn step(&mut self, image: &mut Image, is_ours: impl Fn(u64) -> bool) -> Outcome {
         let Some(instruction) = decode(image, self.address) else { return Outcome::Ended };
-        let (machine, next) = (&mut self.machine, instruction.next_ip());
+        let machine = &mut self.machine;
+        let next = instruction.next_ip();
         self.address = next;
         match flow_of(&instruction) {
             Flow::Next | Flow::Nop => machine.run(&instruction, image),
@@ -59,7 +60,8 @@ impl Path {
                 match target.filter(|&target| target != 0 && import.is_none()) {
                     Some(target) => {
                         machine.push(Some(Value::constant(next)));
-                        (self.address, self.depth) = (target, self.depth + 1);
+                        self.address = target;
+                        self.depth += 1;
                     }
                     None => self.skip_call(import.as_deref()),
                 }
@@ -70,7 +72,8 @@ impl Path {
                 if flow_of(&instruction) == Flow::IndirectJump {
                     self.skip_call(None);
                 }
-                (self.address, self.depth) = (back, self.depth - 1);
+                self.address = back;
+                self.depth -= 1;
             }
             _ => return Outcome::Ended,
         }
@@ -99,8 +102,10 @@ impl Path {
             .iter()
             .find(is_changed)
             .map(|(&(_, at), _)| ARGUMENTS.len() + at as usize / 8 - 1);
-        let is_intact = |&it: &u8| {
-            machine.register(it).is_some_and(|value| value.is_unchanged(Origin::Register(it)))
+        let is_intact = |&number: &u8| {
+            machine
+                .register(number)
+                .is_some_and(|value| value.is_unchanged(Origin::Register(number)))
         };
         let intact = ARGUMENTS.iter().position(|register| !is_intact(register));
         (machine.effect == Effect::None).then_some(intact.or(on_stack).unwrap_or(MAX_WORDS))
@@ -111,9 +116,12 @@ impl Path {
 /// getter for the table. Gives the words that it forwards, if some path does nothing else.
 pub fn follow_pointers(image: &mut Image, graph: &mut Graph) -> Option<usize> {
     let leaves_by_jump = !graph.jumps.is_empty() || !graph.unknown_jumps.is_empty();
-    (leaves_by_jump && graph.len() <= MAX_FORWARDER_INSTRUCTIONS).then_some(())?;
+    if !leaves_by_jump || graph.len() > MAX_FORWARDER_INSTRUCTIONS {
+        return None;
+    }
     let first = Path { machine: Machine::new(Globals::Symbols), address: graph.start, depth: 0 };
-    let (mut paths, mut forwarded) = (vec![first], None);
+    let mut paths = vec![first];
+    let mut forwarded = None;
     for _ in 0..MAX_SEARCHED_INSTRUCTIONS {
         let Some(path) = paths.last_mut() else { break };
         match path.step(image, |target| graph.flow(target).is_some()) {
@@ -125,7 +133,8 @@ pub fn follow_pointers(image: &mut Image, graph: &mut Graph) -> Option<usize> {
             Outcome::Left(jump)
                 if path.machine.register(RSP) == Some(Value::of(Origin::Register(RSP))) =>
             {
-                if let Some(index) = graph.unknown_jumps.iter().position(|&it| it == jump.ip())
+                if let Some(index) =
+                    graph.unknown_jumps.iter().position(|&unknown| unknown == jump.ip())
                     && let Some(Value { origin: Origin::Global(pointer), add: 0, bytes: 8 }) =
                         path.machine.read(&jump, 0, image)
                 {
@@ -160,11 +169,12 @@ impl InitialMemory {
         for address in [image.constructors(), forwarders.to_vec()].concat() {
             let mut path = Path { machine: Machine::new(Globals::Initial), address, depth: 0 };
             path.machine.memory = memory;
-            // Where a branch is open, what follows it is the usual case.
+            // A branch that cannot be decided is not taken: compilers put the usual case next.
             let mut outcomes =
                 (0..MAX_INITIALIZER_INSTRUCTIONS).map(|_| path.step(image, |_| true));
             outcomes.find(|outcome| matches!(outcome, Outcome::Left(_) | Outcome::Ended));
             memory = path.machine.memory;
+            // Only the file's variables outlive the function. They sort before all stack memory.
             memory.split_off(&(Origin::Register(0), i64::MIN));
         }
         Self(memory)
@@ -176,7 +186,7 @@ impl InitialMemory {
             Some(&(value, bytes)) => value.filter(|_| bytes == 8)?.as_constant(),
             None => image.loaded_integer(address, 8),
         };
-        let place = pointer.place(0, &mut read)?;
-        read(place).filter(|&function| function != 0 && image.starts_function(function))
+        let location = pointer.location(0, &mut read)?;
+        read(location).filter(|&function| function != 0 && image.starts_function(function))
     }
 }

@@ -33,6 +33,7 @@ struct Tracker<'a, 'b> {
 }
 
 impl Tracker<'_, '_> {
+    /// The nearest instruction before `at` that writes the register.
     fn setter(&mut self, at: &Instruction, register: Register) -> Option<Instruction> {
         let sets = |address| {
             let Some(earlier) = decode(self.image, address) else { return true };
@@ -46,7 +47,7 @@ impl Tracker<'_, '_> {
     }
 
     fn address_in(&mut self, at: &Instruction, register: Register) -> Option<u64> {
-        slot_of(&self.setter(at, register).filter(|it| it.mnemonic() == Mnemonic::Lea)?)
+        slot_of(&self.setter(at, register).filter(|setter| setter.mnemonic() == Mnemonic::Lea)?)
     }
 
     /// Position-independent code adds an entry to the address of the table itself.
@@ -56,7 +57,7 @@ impl Tracker<'_, '_> {
             Mnemonic::Lea => [add.memory_base(), add.memory_index()],
             _ => return None,
         };
-        let [first, second] = addends.map(|it| it.is_gpr64().then_some(it));
+        let [first, second] = addends.map(|register| register.is_gpr64().then_some(register));
         let (table, entry) = [(first?, second?), (second?, first?)]
             .into_iter()
             .find_map(|(table, entry)| Some((self.address_in(add, table)?, entry)))?;
@@ -69,8 +70,11 @@ impl Tracker<'_, '_> {
 
     /// A program at a fixed address has the cases' own addresses in its tables.
     fn absolute_cases(&mut self, load: &Instruction) -> Option<Vec<u64>> {
-        (load.memory_index_scale() == 8 && load.memory_base() == Register::None).then_some(())?;
-        let (table, end) = (load.memory_displacement64(), self.image.region(load.ip())?.range.end);
+        if load.memory_index_scale() != 8 || load.memory_base() != Register::None {
+            return None;
+        }
+        let table = load.memory_displacement64();
+        let end = self.image.region(load.ip())?.range.end;
         let cases =
             self.cases(load, |image, index| image.integer(table.checked_add(8 * index)?, 8))?;
         // An array of function pointers looks the same, but the program may change that.
@@ -84,7 +88,9 @@ impl Tracker<'_, '_> {
         entry: impl Fn(&mut Image, u64) -> Option<u64>,
     ) -> Option<Vec<u64>> {
         // The index may be copied a few times on its way.
-        let (mut at, mut copies, mut mask) = (*load, vec![load.memory_index()], None);
+        let mut at = *load;
+        let mut copies = vec![load.memory_index()];
+        let mut mask = None;
         while let Some(setter) = self.setter(&at, *copies.last()?) {
             let is_copy = matches!(setter.mnemonic(), Mnemonic::Mov | Mnemonic::Movzx);
             if !is_copy || setter.op1_kind() != OpKind::Register || copies.len() > MAX_COPIES {
@@ -103,33 +109,39 @@ impl Tracker<'_, '_> {
         }
         // A compiler that can rule out some of a mask's values leaves holes, or ends the table early.
         // What is there instead must not put a breakpoint into the middle of an instruction.
-        let case =
-            |index| entry(self.image, index).filter(|&it| starts_instruction(self.image, it));
+        let case = |index| {
+            entry(self.image, index).filter(|&address| starts_instruction(self.image, address))
+        };
         Some(Vec::from_iter((0..=mask?).filter_map(case))).filter(|cases| !cases.is_empty())
     }
 
     /// The register that the last branch tests, and how many values of it get through.
     fn compared(&mut self, at: &Instruction) -> Option<(Register, u64)> {
         let graph = self.graph;
-        let chain = std::iter::successors(Some(at.ip()), |&it| graph.only_predecessor(it));
-        let mut before = chain.take(MAX_DISTANCE).filter_map(|it| decode(self.image, it));
+        let chain =
+            std::iter::successors(Some(at.ip()), |&address| graph.only_predecessor(address));
+        let mut before = chain.take(MAX_DISTANCE).filter_map(|address| decode(self.image, address));
         let includes_limit =
-            match before.find(|it| matches!(flow_of(it), Flow::Branch(_)))?.mnemonic() {
+            match before.find(|earlier| matches!(flow_of(earlier), Flow::Branch(_)))?.mnemonic() {
                 Mnemonic::Ja | Mnemonic::Jbe => true,
                 Mnemonic::Jae | Mnemonic::Jb => false,
                 _ => return None,
             };
         // Without optimisation, clang compares by subtracting.
-        let compare = before.find(|it| it.rflags_modified() != 0)?;
-        matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub).then_some(())?;
+        let compare = before.find(|earlier| earlier.rflags_modified() != 0)?;
+        if !matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Sub) {
+            return None;
+        }
         Some((compare.op0_register(), limit(&compare)? + u64::from(includes_limit)))
     }
 }
 
-/// Going by the unwind tables, which say where the code around it begins.
+/// Decodes forward from the start that the unwind tables give for the code around the address.
 fn starts_instruction(image: &mut Image, address: u64) -> bool {
     let start = image.region(address).map(|region| region.range.start);
-    let next = |&at: &u64| decode(image, at).map(|it| it.next_ip()).filter(|&next| next > at);
+    let next = |&at: &u64| {
+        decode(image, at).map(|instruction| instruction.next_ip()).filter(|&next| next > at)
+    };
     std::iter::successors(start, next).find(|&at| at >= address) == Some(address)
 }
 

@@ -43,7 +43,7 @@ impl Value {
         (self.origin == Origin::Zero).then_some(self.add as u64)
     }
 
-    /// Whether it is that, or as much of it as an `int` holds.
+    /// Whether it still is what `origin` held, or at least the low four bytes of that.
     pub fn is_unchanged(self, origin: Origin) -> bool {
         self.origin == origin && self.add == 0 && self.bytes >= 4
     }
@@ -69,7 +69,8 @@ impl Value {
             Origin::Stack { register, offset } => (register, Some(offset)),
             Origin::Global(_) => return None,
         };
-        let (is_in_memory, offset) = (offset.is_some().into(), offset.unwrap_or(0));
+        let is_in_memory = offset.is_some().into();
+        let offset = offset.unwrap_or(0);
         Some(Operand { add: self.add, offset, register, is_in_memory, bytes: self.bytes.into() })
     }
 }
@@ -142,66 +143,77 @@ impl Machine {
         }
     }
 
-    fn run_known(&mut self, it: &Instruction, image: &mut Image) -> Option<()> {
+    /// `None` for an instruction whose outcome cannot be worked out.
+    fn run_known(&mut self, instruction: &Instruction, image: &mut Image) -> Option<()> {
         use Mnemonic::*;
-        let bytes = operand_bytes(it, 0);
-        match it.mnemonic() {
+        let bytes = operand_bytes(instruction, 0);
+        match instruction.mnemonic() {
             Nop | Endbr64 | Vzeroupper => {}
             Mov | Movzx => {
-                let value = self.read(it, 1, image);
-                self.write(it, value)?;
+                let value = self.read(instruction, 1, image);
+                self.write(instruction, value)?;
             }
-            Lea => self.write(it, self.address(it, bytes))?,
-            Push if it.stack_pointer_increment() == -8 => {
-                let value = self.read(it, 0, image);
+            Lea => self.write(instruction, self.address(instruction, bytes))?,
+            Push if instruction.stack_pointer_increment() == -8 => {
+                let value = self.read(instruction, 0, image);
                 self.push(value);
             }
-            Pop if it.stack_pointer_increment() == 8 => {
+            Pop if instruction.stack_pointer_increment() == 8 => {
                 let value = self.pop(image);
-                self.write(it, value)?;
+                self.write(instruction, value)?;
             }
-            Leave if it.code() == iced_x86::Code::Leaveq => {
+            Leave if instruction.code() == iced_x86::Code::Leaveq => {
                 self.registers[usize::from(RSP)] = self.register(RBP);
                 self.registers[usize::from(RBP)] = self.pop(image);
             }
-            Xor if it.op1_kind() == OpKind::Register && it.op0_register() == it.op1_register() => {
-                self.write(it, Some(Value::constant(0)))?;
+            Xor if instruction.op1_kind() == OpKind::Register
+                && instruction.op0_register() == instruction.op1_register() =>
+            {
+                self.write(instruction, Some(Value::constant(0)))?;
             }
             Add | Sub => {
-                let amount = self.read(it, 1, image)?.as_constant()? as i64;
-                let amount = if it.mnemonic() == Sub { amount.wrapping_neg() } else { amount };
-                let sum = self.read(it, 0, image)?.plus(amount, bytes);
-                self.write(it, sum)?;
+                let amount = self.read(instruction, 1, image)?.as_constant()? as i64;
+                let amount =
+                    if instruction.mnemonic() == Sub { amount.wrapping_neg() } else { amount };
+                let sum = self.read(instruction, 0, image)?.plus(amount, bytes);
+                self.write(instruction, sum)?;
             }
             Cmp | Test => {
                 let [left, right] =
-                    [0, 1].map(|at| self.read(it, at, image)?.cut(bytes).as_constant());
-                let is_zero = |(a, b)| if it.mnemonic() == Cmp { a == b } else { a & b == 0u64 };
+                    [0, 1].map(|at| self.read(instruction, at, image)?.cut(bytes).as_constant());
+                let is_zero = |(left, right)| {
+                    if instruction.mnemonic() == Cmp { left == right } else { left & right == 0u64 }
+                };
                 self.zero_flag = left.zip(right).map(is_zero);
             }
-            _ => self.run_vector_move(it, image)?,
+            _ => self.run_vector_move(instruction, image)?,
         }
         Some(())
     }
 
-    fn run_vector_move(&mut self, it: &Instruction, image: &mut Image) -> Option<()> {
+    fn run_vector_move(&mut self, instruction: &Instruction, image: &mut Image) -> Option<()> {
         use Mnemonic::*;
-        let is_move = matches!(it.mnemonic(), Movq | Movups | Movaps | Movdqu | Movdqa);
-        let is_merge = matches!(it.mnemonic(), Movhps | Movlhps | Punpcklqdq | Pinsrq);
-        (is_move || (is_merge && it.op0_register().is_xmm())).then_some(())?;
-        let [low, high] = self.read_halves(it, 1, image);
-        let halves = match it.mnemonic() {
+        let is_move = matches!(instruction.mnemonic(), Movq | Movups | Movaps | Movdqu | Movdqa);
+        let is_merge = matches!(instruction.mnemonic(), Movhps | Movlhps | Punpcklqdq | Pinsrq);
+        if !(is_move || (is_merge && instruction.op0_register().is_xmm())) {
+            return None;
+        }
+        let [low, high] = self.read_halves(instruction, 1, image);
+        let halves = match instruction.mnemonic() {
             Movq => [low, Some(Value::constant(0))],
-            Pinsrq if it.immediate8() & 1 == 0 => [low, self.read_halves(it, 0, image)[1]],
-            _ if is_merge => [self.read_halves(it, 0, image)[0], low],
+            Pinsrq if instruction.immediate8() & 1 == 0 => {
+                [low, self.read_halves(instruction, 0, image)[1]]
+            }
+            _ if is_merge => [self.read_halves(instruction, 0, image)[0], low],
             _ => [low, high],
         };
-        if it.op0_register().is_xmm() {
-            *self.vectors.get_mut(it.op0_register().number())? = halves;
-        } else if it.mnemonic() == Movq {
-            self.write(it, low)?;
+        if instruction.op0_register().is_xmm() {
+            *self.vectors.get_mut(instruction.op0_register().number())? = halves;
+        } else if instruction.mnemonic() == Movq {
+            self.write(instruction, low)?;
         } else {
-            let address = self.address(it, 8).filter(|_| !it.has_segment_prefix())?;
+            let address =
+                self.address(instruction, 8).filter(|_| !instruction.has_segment_prefix())?;
             self.store(Some(address), low, 8);
             self.store(address.plus(8, 8), high, 8);
         }
@@ -209,24 +221,27 @@ impl Machine {
     }
 
     /// All that is known of any other instruction is what it writes.
-    fn forget_outputs(&mut self, it: &Instruction) {
+    fn forget_outputs(&mut self, instruction: &Instruction) {
         use Mnemonic::*;
-        let is_quick = it.condition_code() != iced_x86::ConditionCode::None
+        let is_quick = instruction.condition_code() != iced_x86::ConditionCode::None
             || matches!(
-                it.mnemonic(),
+                instruction.mnemonic(),
                 Add | Sub | Adc | Sbb | Inc | Dec | Neg | Imul | And | Or | Xor
             )
-            || matches!(it.mnemonic(), Not | Shl | Shr | Sar | Rol | Ror | Bt | Pxor | Xorps)
-            || matches!(it.mnemonic(), Movsx | Movsxd | Cdqe | Cwde | Movd | Movss);
-        if !is_quick || it.has_lock_prefix() {
+            || matches!(
+                instruction.mnemonic(),
+                Not | Shl | Shr | Sar | Rol | Ror | Bt | Pxor | Xorps
+            )
+            || matches!(instruction.mnemonic(), Movsx | Movsxd | Cdqe | Cwde | Movd | Movss);
+        if !is_quick || instruction.has_lock_prefix() {
             self.note(Effect::Anything);
         }
         let writes =
             |access| !matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess);
         let mut effects = InstructionInfoFactory::new();
-        let info = effects.info(it);
+        let info = effects.info(instruction);
         if info.used_memory().iter().any(|used| writes(used.access())) {
-            self.store_to_operand(it, None);
+            self.store_to_operand(instruction, None);
         }
         for used in info.used_registers().iter().filter(|used| writes(used.access())) {
             let register = used.register().full_register();
@@ -243,8 +258,9 @@ impl Machine {
         ARGUMENTS
             .iter()
             .chain(&OTHER_SCRATCH)
-            .for_each(|&it| self.registers[usize::from(it)] = None);
-        (self.vectors, self.zero_flag) = Default::default();
+            .for_each(|&number| self.registers[usize::from(number)] = None);
+        self.vectors = Default::default();
+        self.zero_flag = None;
     }
 
     pub fn move_sp(&mut self, amount: i64) {
@@ -264,44 +280,64 @@ impl Machine {
 
     fn read_register(&self, register: Register) -> Option<Value> {
         let is_high_byte = (Register::AH..=Register::BH).contains(&register);
-        (register.is_gpr() && !is_high_byte).then_some(())?;
+        if !register.is_gpr() || is_high_byte {
+            return None;
+        }
         Some(self.registers[register.full_register().number()]?.cut(register.size() as u8))
     }
 
-    pub fn read(&self, it: &Instruction, operand: u32, image: &mut Image) -> Option<Value> {
-        match it.op_kind(operand) {
-            OpKind::Register => self.read_register(it.op_register(operand)),
-            OpKind::Memory if is_thread_local(it) => None,
-            // That pointer may have been to a local variable, though never to a saved register.
+    pub fn read(
+        &self,
+        instruction: &Instruction,
+        operand: u32,
+        image: &mut Image,
+    ) -> Option<Value> {
+        match instruction.op_kind(operand) {
+            OpKind::Register => self.read_register(instruction.op_register(operand)),
+            OpKind::Memory if is_thread_local(instruction) => None,
+            // An earlier store through a pointer may have changed a local variable. It cannot have
+            // changed a saved register, so `pop` is not affected.
             OpKind::Memory
                 if self.effect == Effect::StoreThroughPointer
                     && self.globals == Globals::Hidden =>
             {
                 None
             }
-            OpKind::Memory => {
-                self.load(self.address(it, 8)?, operand_bytes(it, operand).min(8), image)
-            }
-            _ => it.try_immediate(operand).ok().map(Value::constant),
+            OpKind::Memory => self.load(
+                self.address(instruction, 8)?,
+                operand_bytes(instruction, operand).min(8),
+                image,
+            ),
+            _ => instruction.try_immediate(operand).ok().map(Value::constant),
         }
     }
 
-    fn read_halves(&self, it: &Instruction, operand: u32, image: &mut Image) -> [Option<Value>; 2] {
-        let register = it.op_register(operand);
-        if it.op_kind(operand) == OpKind::Register && register.is_xmm() {
+    fn read_halves(
+        &self,
+        instruction: &Instruction,
+        operand: u32,
+        image: &mut Image,
+    ) -> [Option<Value>; 2] {
+        let register = instruction.op_register(operand);
+        if instruction.op_kind(operand) == OpKind::Register && register.is_xmm() {
             return self.vectors.get(register.number()).copied().unwrap_or_default();
         }
-        let is_wide = operand_bytes(it, operand) == 16 && !is_thread_local(it);
-        let second = self.address(it, 8).and_then(|first| first.plus(8, 8)).filter(|_| is_wide);
-        [self.read(it, operand, image), second.and_then(|second| self.load(second, 8, image))]
+        let is_wide = operand_bytes(instruction, operand) == 16 && !is_thread_local(instruction);
+        let second =
+            self.address(instruction, 8).and_then(|first| first.plus(8, 8)).filter(|_| is_wide);
+        [
+            self.read(instruction, operand, image),
+            second.and_then(|second| self.load(second, 8, image)),
+        ]
     }
 
     /// To its first operand. `None` if that is no general register and no memory.
-    fn write(&mut self, it: &Instruction, value: Option<Value>) -> Option<()> {
-        let (register, bytes) = (it.op0_register(), operand_bytes(it, 0));
+    fn write(&mut self, instruction: &Instruction, value: Option<Value>) -> Option<()> {
+        let register = instruction.op0_register();
+        let bytes = operand_bytes(instruction, 0);
         let value = value.map(|value| value.cut(bytes));
-        match it.op0_kind() {
-            OpKind::Memory => self.store_to_operand(it, value),
+        match instruction.op0_kind() {
+            OpKind::Memory => self.store_to_operand(instruction, value),
             // A narrower write keeps the rest of the register, and the mixture has no name.
             OpKind::Register if register.is_gpr() => {
                 self.registers[register.full_register().number()] = value.filter(|_| bytes >= 4);
@@ -311,22 +347,25 @@ impl Machine {
         Some(())
     }
 
-    fn address(&self, it: &Instruction, bytes: u8) -> Option<Value> {
-        let displacement = it.memory_displacement64();
-        (it.memory_index() == Register::None).then_some(())?;
-        match it.memory_base() {
+    fn address(&self, instruction: &Instruction, bytes: u8) -> Option<Value> {
+        let displacement = instruction.memory_displacement64();
+        if instruction.memory_index() != Register::None {
+            return None;
+        }
+        match instruction.memory_base() {
             Register::RIP | Register::None => Some(Value::constant(displacement)),
             base if base.is_gpr64() => self.read_register(base)?.plus(displacement as i64, bytes),
             _ => None,
         }
     }
 
-    fn store_to_operand(&mut self, it: &Instruction, value: Option<Value>) {
-        if is_thread_local(it) {
+    fn store_to_operand(&mut self, instruction: &Instruction, value: Option<Value>) {
+        if is_thread_local(instruction) {
             return self.note(Effect::StoreToVariable);
         }
-        let address = self.address(it, 8).filter(|_| it.op0_kind() == OpKind::Memory);
-        self.store(address, value, it.memory_size().size().min(MAX_STORE_BYTES) as u8);
+        let address =
+            self.address(instruction, 8).filter(|_| instruction.op0_kind() == OpKind::Memory);
+        self.store(address, value, instruction.memory_size().size().min(MAX_STORE_BYTES) as u8);
     }
 
     fn store(&mut self, address: Option<Value>, value: Option<Value>, bytes: u8) {
@@ -369,10 +408,13 @@ impl Machine {
             Origin::Zero if self.globals == Globals::Initial => {
                 return image.loaded_integer(add as u64, bytes.into()).map(Value::constant);
             }
-            Origin::Zero => match image.symbol_relocation(add as u64).and_then(|it| it.address) {
-                Some(own_variable) => return Some(Value::constant(own_variable).cut(bytes)),
-                None => Origin::Global(Pointer { address: add as u64, field: None }),
-            },
+            Origin::Zero => {
+                match image.symbol_relocation(add as u64).and_then(|relocation| relocation.address)
+                {
+                    Some(own_variable) => return Some(Value::constant(own_variable).cut(bytes)),
+                    None => Origin::Global(Pointer { address: add as u64, field: None }),
+                }
+            }
             Origin::Global(Pointer { address, field: None }) => {
                 Origin::Global(Pointer { address, field: Some(add.try_into().ok()?) })
             }
@@ -388,15 +430,16 @@ impl Machine {
 
 const MAX_STORE_BYTES: usize = 64;
 
-type Places = std::ops::Range<(Origin, i64)>;
+type MemoryRange = std::ops::Range<(Origin, i64)>;
 
 /// The stores that may overlap these bytes.
-fn nearby(origin: Origin, start: i64, bytes: u8) -> Places {
+fn nearby(origin: Origin, start: i64, bytes: u8) -> MemoryRange {
     (origin, start.saturating_sub(MAX_STORE_BYTES as i64))
         ..(origin, start.saturating_add(bytes.into()))
 }
 
-fn other_stack(origin: Origin) -> Places {
+/// For an address from rsp, all stores from rbp, and the other way round. Empty for any other.
+fn other_stack(origin: Origin) -> MemoryRange {
     let (other, end) = match origin {
         Origin::Register(RSP) => (Origin::Register(RBP), i64::MAX),
         Origin::Register(RBP) => (Origin::Register(RSP), i64::MAX),
@@ -405,14 +448,14 @@ fn other_stack(origin: Origin) -> Places {
     (other, i64::MIN)..(other, end)
 }
 
-fn is_thread_local(it: &Instruction) -> bool {
-    matches!(it.segment_prefix(), Register::FS | Register::GS)
+fn is_thread_local(instruction: &Instruction) -> bool {
+    matches!(instruction.segment_prefix(), Register::FS | Register::GS)
 }
 
-fn operand_bytes(it: &Instruction, operand: u32) -> u8 {
-    let bytes = match it.op_kind(operand) {
-        OpKind::Memory => it.memory_size().size(),
-        _ => it.op_register(operand).size(),
+fn operand_bytes(instruction: &Instruction, operand: u32) -> u8 {
+    let bytes = match instruction.op_kind(operand) {
+        OpKind::Memory => instruction.memory_size().size(),
+        _ => instruction.op_register(operand).size(),
     };
     bytes.min(MAX_STORE_BYTES) as u8
 }

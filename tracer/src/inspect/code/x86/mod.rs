@@ -109,12 +109,13 @@ pub fn assert_nothing_visible_is_skipped(image: &mut Image, mut address: u64, en
     use iced_x86::OpAccess::{CondRead, NoMemAccess, Read};
     let mut effects = iced_x86::InstructionInfoFactory::new();
     let only_reads = |access| matches!(access, Read | CondRead | NoMemAccess);
-    let is_scratch = |it: Register| [Register::RAX, Register::R10, Register::R11].contains(&it);
+    let is_scratch =
+        |register: Register| [Register::RAX, Register::R10, Register::R11].contains(&register);
     while address < entry {
         let Some(skipped) = decode(image, address) else { return };
         let info = effects.info(&skipped);
         assert_eq!(skipped.flow_control(), FlowControl::Next);
-        assert!(info.used_memory().iter().all(|it| only_reads(it.access())));
+        assert!(info.used_memory().iter().all(|used| only_reads(used.access())));
         for used in info.used_registers() {
             assert!(only_reads(used.access()) || is_scratch(used.register().full_register()));
         }
