@@ -22,6 +22,12 @@ fn has(actual: &Value, expected: &Value) -> bool {
 mod host {
     use super::*;
 
+    /// Where a release gave a wrong figure: the sample, the place in its JSON, and the right value.
+    const CORRECTIONS: [(&str, &str, u64); 1] = [
+        // Both of its blocks of 4 KiB were live at the peak, before the exec freed them.
+        ("v1/exec.npt", "/summary/allocation_sites/0/bytes_at_peak", 8192),
+    ];
+
     #[test]
     fn every_sample_reads_as_it_did() {
         let paths_in = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -29,8 +35,12 @@ mod host {
         let samples = Vec::from_iter(files.filter(|it| it.extension().unwrap() == "npt"));
         assert!(samples.len() >= 9, "{samples:?}");
         for sample in samples {
-            let then: Value =
+            let mut then: Value =
                 fs::read_to_string(sample.with_extension("json")).unwrap().parse().unwrap();
+            for (_, place, right) in CORRECTIONS.iter().filter(|(name, ..)| sample.ends_with(name))
+            {
+                *then.pointer_mut(place).unwrap() = json!(right);
+            }
             let (summary, records) = (report(&sample), export(&sample));
             for (key, table) in then["summary"].as_object().unwrap() {
                 assert!(

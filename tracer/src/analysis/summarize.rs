@@ -1,64 +1,120 @@
-//! Puts the summary together from the state of an analysis.
+//! Puts the summary together from what the processes and the analyzers know.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use super::findings::{self, Span};
-use super::process::{Process, in_flight};
-use super::{Analysis, Sink};
-use crate::base::units::{self, counted, duration};
+use rustc_hash::FxHashMap;
+
+use super::coverage::{self, UntimedCalls};
+use super::driver::{Driver, Job};
+use super::process::Process;
+use super::tables::{Span, Tables};
+use super::trace::Trace;
 use crate::catalog::Kind;
 use crate::model::event::ProcessId;
 use crate::model::summary::{
-    Coverage, PerProcess, ProcessRow, SequenceFrom, SlowCallRow, Summary, SummaryMeta,
+    Coverage, FindingRow, InFlightRow, ProcessRow, RecordingRow, Summary, SummaryMeta,
 };
+use crate::recording::merge::CommonClock;
 
-impl<S: Sink> Analysis<S> {
-    /// Only the tables of one process.
-    pub fn summary_of(&self, id: ProcessId) -> Summary {
-        let mut summary = Summary::default();
-        self.processes
-            .get(&id)
-            .into_iter()
-            .for_each(|process| add_process(&mut summary, process, self.last_ns));
-        summary
-    }
+/// The order of a process's findings. Those of other kinds follow them.
+const FINDINGS_IN_ORDER: [&str; 5] =
+    ["sync_share", "memory_growth", "synchronous_copies", "small_copies", "allocation_churn"];
 
-    pub fn summary(&self) -> Summary {
+pub fn all(traces: &[Trace], job: &Job, clock: &CommonClock) -> Summary {
+    let mut summary = Summary { schema: 1, ..Summary::default() };
+    summary.coverage.complete = true;
+    summary.coverage.notes.extend(clock.assumption());
+    // The job's own tables belong to no recording, so they are counted with the first.
+    let mut evictions = job.analyzers.iter().map(|analyzer| analyzer.evictions()).sum();
+    for trace in traces {
+        let info = &trace.info;
+        let coverage = add_trace(&mut summary, trace, job, std::mem::take(&mut evictions));
         let meta = SummaryMeta {
-            trace: self.meta.clone(),
-            duration_ns: self.last_ns.saturating_sub(self.meta.start_ns),
-            device_times: self.processes.values().any(|process| process.work.has_device_times),
+            trace: info.meta.clone(),
+            duration_ns: info.now_ns.saturating_sub(info.meta.start_ns),
+            device_times: summary.meta.device_times,
         };
-        let mut summary =
-            Summary { schema: 1, meta, coverage: self.coverage.clone(), ..Default::default() };
-        for process in self.processes.values() {
-            add_process(&mut summary, process, self.last_ns);
-            add_answers(&mut summary, process, self.last_ns);
+        if info.source.is_merged {
+            let origin = &info.source.origin;
+            coverage::merge(&mut summary.coverage, &coverage, origin);
+            summary.recordings.push(RecordingRow::new(
+                origin.clone(),
+                &meta,
+                &coverage,
+                info.source.clock.shift_ns,
+            ));
+            summary.meta.trace = clock.first.clone().unwrap_or_default();
+            summary.meta.duration_ns =
+                summary.meta.duration_ns.max(info.now_ns.saturating_sub(clock.start_ns()));
+        } else {
+            summary.meta = meta;
+            summary.coverage = coverage;
         }
-        summary.findings.extend(findings::late_rank(&self.shared.arrivals));
-        summary.put_deaths_first();
-        if let Some(threshold_ns) = self.meta.slower_than_ns {
-            let note = format!(
-                "Only calls of {} or more were recorded, so there is only the API table, which is complete.",
-                duration(threshold_ns)
-            );
-            summary.coverage.notes.push(note);
-        }
-        let coverage = &mut summary.coverage;
-        coverage.lost_events = self.lost_events();
-        coverage.unpaired_calls =
-            summary.apis.iter().fold(0, |sum, api| sum.saturating_add(api.row.unpaired));
-        let cut = summary.apis.iter().filter_map(|api| Some(api.row.sampled?.cut_calls)).sum();
-        let untimed = note_untimed(coverage, self.processes.values());
-        add_notes(coverage, summary.in_flight.len() as u64, cut, untimed, self.notes_left_out);
-        summary
     }
+    job.analyzers.iter().for_each(|analyzer| analyzer.conclude(&mut summary));
+    put_deaths_first(&mut summary);
+    summary
 }
 
-fn add_process(summary: &mut Summary, process: &Process, last_ns: u64) {
-    let (info, wall_ns) = (&process.info, Span::of(process, last_ns).length_ns());
-    let row = ProcessRow {
+pub fn one_process(trace: &Trace, id: ProcessId, job: &Job) -> Summary {
+    let mut summary = Summary::default();
+    let mut coverage = Coverage { notes: Vec::new(), ..*trace.gaps.coverage() };
+    if let Some(driver) = trace.drivers.get(&id) {
+        add_process(&mut summary, &mut coverage, driver, trace, job);
+    }
+    Summary { coverage, ..summary }
+}
+
+/// Gives the trace's own coverage.
+fn add_trace(summary: &mut Summary, trace: &Trace, job: &Job, more_evictions: u64) -> Coverage {
+    let mut coverage = trace.gaps.coverage().clone();
+    coverage.evictions = coverage.evictions.saturating_add(more_evictions);
+    coverage.lost_events = trace.lost_events();
+    let first_api = summary.apis.len();
+    let first_running = summary.in_flight.len();
+    for driver in trace.drivers.values() {
+        add_process(summary, &mut coverage, driver, trace, job);
+    }
+    let apis = summary.apis[first_api..].iter().map(|of| &of.row);
+    coverage.unpaired_calls = apis.clone().fold(0, |sum, api| sum.saturating_add(api.unpaired));
+    let untimed = UntimedCalls {
+        running: (summary.in_flight.len() - first_running) as u64,
+        cut: apis.filter_map(|api| Some(api.sampled?.cut_calls)).sum(),
+    };
+    let tallies = trace.drivers.values().flat_map(|driver| &driver.process.apis);
+    trace.gaps.complete(&mut coverage, &trace.info.meta, tallies, untimed);
+    coverage
+}
+
+fn add_process(
+    summary: &mut Summary,
+    coverage: &mut Coverage,
+    driver: &Driver,
+    trace: &Trace,
+    job: &Job,
+) {
+    let process = &driver.process;
+    let first_finding = summary.findings.len();
+    let span =
+        Span { start_ns: process.start_ns, end_ns: process.end_ns.unwrap_or(trace.info.now_ns) };
+    let mut tables =
+        Tables { summary, owner: &process.owner, coverage, span, meta: &trace.info.meta };
+    tables.add(|summary| &mut summary.processes, [process_row(process, span)]);
+    tables.finding(FindingRow::KILLED, killed(process));
+    add_calls(process, &mut tables);
+    for analyzer in driver.analyzers.iter().chain(&job.analyzers) {
+        analyzer.report(process, &mut tables);
+    }
+    let evictions: u64 = driver.analyzers.iter().map(|analyzer| analyzer.evictions()).sum();
+    coverage.evictions = coverage.evictions.saturating_add(evictions + process.evictions());
+    summary.findings[first_finding..].sort_by_key(|of| {
+        FINDINGS_IN_ORDER.iter().position(|kind| *kind == of.row.kind).unwrap_or(usize::MAX)
+    });
+}
+
+fn process_row(process: &Process, span: Span) -> ProcessRow {
+    let info = &process.info;
+    ProcessRow {
         command: info.command.clone(),
         container_pid: info.container_pid,
         rank: info.rank,
@@ -67,157 +123,53 @@ fn add_process(summary: &mut Summary, process: &Process, last_ns: u64) {
         returns: if info.safe_returns { "safe" } else { "auto" },
         probed_functions: info.probed_functions,
         added_ns: process.added_ns,
-        slowdown: process.added_ns.map(|added_ns| process.threads.slowdown(added_ns, wall_ns)),
+        slowdown: process
+            .added_ns
+            .map(|added_ns| process.threads.slowdown(added_ns, span.length_ns())),
         killed_by: info.killed_by,
         vendors: info.vendors.clone(),
         libraries: info.libraries.clone(),
-    };
-    add(&mut summary.processes, process, [row]);
+    }
+}
 
-    let called = process.apis.iter().filter(|tally| tally.totals.calls > 0);
-    let called = called.filter(|tally| tally.api.kind != Kind::Report);
+/// The API table, and the calls that are still running.
+fn add_calls(process: &Process, tables: &mut Tables) {
+    let called = process
+        .apis
+        .iter()
+        .filter(|tally| tally.totals.calls > 0 && tally.api.kind != Kind::Report);
     let mut apis: Vec<_> = called.map(|tally| tally.row()).collect();
     apis.iter_mut().for_each(|api| process.sampling.annotate(api));
-    summary.coverage.sampled_apis += process.sampling.count();
-    summary.coverage.notes.extend(process.sampling.note(info.pid));
     apis.sort_by_key(|api| (Reverse(api.total_ns), api.name.clone()));
-    add(&mut summary.apis, process, apis);
-
-    let doubt = memory_doubt(process, &summary.coverage);
-    let memory: Vec<_> = process.ledger.rows(doubt.is_none()).collect();
-    if let Some(doubt) = doubt.filter(|_| !memory.is_empty()) {
-        let note =
-            format!("The live and peak memory of pid {} are unknown, because {doubt}.", info.pid);
-        summary.coverage.notes.push(note);
-    }
-    add(&mut summary.memory, process, memory);
-    add(&mut summary.copies, process, process.work.copies());
-    add(&mut summary.kernels, process, process.work.kernels());
-    let mut collectives: Vec<_> = process.collectives.rows().collect();
-    if process.sampling.touches(&[Kind::Collective, Kind::Join, Kind::Leave]) {
-        collectives
-            .iter_mut()
-            .for_each(|row| (row.sequence_from, row.bytes) = (SequenceFrom::Sampled, None));
-    }
-    add(&mut summary.collectives, process, collectives);
-    add(&mut summary.resources, process, process.resources.rows());
-    add(&mut summary.graphs, process, process.graphs.rows());
-    add(&mut summary.heaps, process, process.heaps.rows());
-    add(
-        &mut summary.profilers,
-        process,
-        process.profiling.is_active().then(|| process.profiling.row.clone()),
-    );
-    add(&mut summary.dispatches, process, process.dispatches.report(info, &mut summary.coverage));
-    add(&mut summary.in_flight, process, process.in_flight.iter().cloned());
-    add(&mut summary.in_flight, process, process.open.iter().filter_map(in_flight));
-    summary.coverage.evictions = summary.coverage.evictions.saturating_add(process.evictions());
+    tables.add(|summary| &mut summary.apis, apis);
+    tables.coverage.sampled_apis += process.sampling.count();
+    tables.coverage.notes.extend(process.sampling.note(process.info.pid));
+    let running = process.running_calls().map(|open| InFlightRow {
+        tid: open.entry.tid,
+        name: open.api.name.clone(),
+        start_ns: open.entry.time_ns,
+    });
+    tables.add(|summary| &mut summary.in_flight, running);
 }
 
-fn add<T>(table: &mut Vec<PerProcess<T>>, process: &Process, rows: impl IntoIterator<Item = T>) {
-    let (pid, id) = (process.info.pid, process.info.id);
-    table.extend(rows.into_iter().map(|row| PerProcess { pid, process: id, origin: None, row }));
+fn killed(process: &Process) -> Option<String> {
+    let signal = process.info.killed_by?;
+    let name = signal_hook::low_level::signal_name(signal)
+        .map_or(format!("signal {signal}"), |name| format!("{name} (signal {signal})"));
+    let who = process.info.rank.map_or("The process".to_owned(), |rank| format!("Rank {rank}"));
+    Some(format!("{who} died of {name}"))
 }
 
-fn add_answers(summary: &mut Summary, process: &Process, last_ns: u64) {
-    let span = Span::of(process, last_ns);
-    let is_exact =
-        memory_doubt(process, &summary.coverage).is_none() && process.ledger.evictions() == 0;
-    add(&mut summary.findings, process, findings::in_process(process, span, is_exact));
-    add(&mut summary.waits, process, process.callers.waits());
-    add(&mut summary.last_collectives, process, process.collectives.last.clone());
-    if is_exact {
-        add(&mut summary.allocation_sites, process, process.allocations.rows(span.end_ns));
-        add(&mut summary.out_of_memory, process, process.allocations.out_of_memory.clone());
-    }
-    let meta = &summary.meta.trace;
-    let dated = process
-        .callers
-        .slow_calls()
-        .map(|call| SlowCallRow { utc: meta.utc_of(call.start_ns), ..call });
-    add(&mut summary.slow_calls, process, dated);
-}
-
-/// Why the ledger may have missed something. A missed free must not look like a leak.
-fn memory_doubt(process: &Process, coverage: &Coverage) -> Option<&'static str> {
-    let changes_memory =
-        |kind| matches!(kind, Kind::Allocate | Kind::Free | Kind::Map | Kind::Unmap);
-    if process.apis.iter().any(|it| changes_memory(it.api.kind) && it.totals.lost_events > 0) {
-        Some("allocations or frees were lost")
-    } else if process.sampling.touches(&[Kind::Allocate, Kind::Free, Kind::Map, Kind::Unmap]) {
-        Some("allocations or frees were sampled")
-    } else if coverage.damaged_chunks > 0 {
-        Some("a part of the recording is damaged")
-    } else if process.info.misses_frees {
-        Some("not all of its frees are traced")
-    } else if process.missed_memory_result {
-        Some("the result of an allocation or a free was not seen")
-    } else {
-        None
-    }
-}
-
-/// Names the APIs whose returns could not all be found, and gives their calls without a duration.
-fn note_untimed<'a>(coverage: &mut Coverage, processes: impl Iterator<Item = &'a Process>) -> u64 {
-    const NAMED: usize = 3;
-    let mut apis = BTreeMap::<&str, (u64, u64)>::new();
-    for tally in processes.flat_map(|process| &process.apis).filter(|it| it.totals.unsure_calls > 0)
-    {
-        let (untimed, all) = apis.entry(&tally.api.name).or_default();
-        *untimed = untimed.saturating_add(tally.unpaired().min(tally.totals.unsure_calls));
-        *all = all.saturating_add(tally.totals.calls);
-    }
-    apis.retain(|_, (untimed, _)| *untimed > 0);
-    for (name, &(untimed, all)) in apis.iter().take(NAMED) {
-        let part = if untimed < all {
-            format!(" for {} of its calls", units::count(untimed))
-        } else {
-            String::new()
-        };
-        coverage.notes.push(format!(
-            "{name} has no times or results{part}: where it returns could not be found, so it is counted at its entry."
-        ));
-    }
-    if apis.len() > NAMED {
-        coverage.notes.push(format!(
-            "{} more APIs lack times too; see `npu-trace list -p`.",
-            apis.len() - NAMED
-        ));
-    }
-    apis.values().fold(0, |sum, (untimed, _)| sum.saturating_add(*untimed))
-}
-
-fn add_notes(coverage: &mut Coverage, in_flight: u64, cut: u64, untimed: u64, left_out: u64) {
-    let Coverage { lost_events, evictions, .. } = *coverage;
-    let never_returned =
-        coverage.unpaired_calls.saturating_sub(in_flight + cut).saturating_sub(untimed);
-    let notes = [
-        (
-            lost_events,
-            "event",
-            "lost to a full ring. Counts and latencies are still exact; records, copies and kernels are not. Raise --ring-size, or trace less.",
-        ),
-        (evictions, "item", "turned away from a full table, so some totals are too low."),
-        (
-            never_returned,
-            "call",
-            "without a duration: left by longjmp, an exception or a switch of stacks, or nested too deep.",
-        ),
-        (in_flight, "call", "still running at the end, and so without a duration."),
-        (cut, "call", "open at the close of a window, and so without a duration."),
-        (left_out, "further note", "left out."),
-    ];
-    let due = notes.iter().filter(|(count, ..)| *count > 0);
-    coverage
-        .notes
-        .extend(due.map(|(count, noun, rest)| format!("{} {rest}", counted(*count, noun))));
-    let gaps = [
-        lost_events,
-        evictions,
-        coverage.refused_sites,
-        coverage.blind_intervals,
-        coverage.damaged_chunks,
-        coverage.sampled_apis,
-    ];
-    coverage.complete = gaps.iter().all(|&count| count == 0);
+/// When ranks die together, a crash is more often the cause, and being told to end the consequence.
+fn put_deaths_first(summary: &mut Summary) {
+    let signals: FxHashMap<_, _> =
+        summary.processes.iter().filter_map(|of| Some((of.process, of.row.killed_by?))).collect();
+    summary.findings.sort_by_key(|of| {
+        let was_told = matches!(
+            signals.get(&of.process),
+            Some(&(libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
+        );
+        let is_death = of.row.kind == FindingRow::KILLED;
+        (!is_death, is_death && was_told)
+    });
 }

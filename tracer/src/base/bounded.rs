@@ -51,6 +51,10 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Bounded<K, V, LIMIT> {
         self.map.get_mut(key)
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.map.values_mut()
+    }
+
     pub fn remove(&mut self, key: &K) -> Option<V> {
         self.map.remove(key)
     }
@@ -59,6 +63,7 @@ impl<K: Hash + Eq, V, const LIMIT: usize> Bounded<K, V, LIMIT> {
         self.map.retain(keep);
     }
 
+    /// The count of evictions stays.
     pub fn clear(&mut self) {
         self.map = FxHashMap::default();
     }

@@ -13,10 +13,11 @@ use crate::model::record::{Direction, MemoryKind, Value};
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal),* $(,)? }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
         pub enum $name { $($variant),* }
 
         impl $name {
+            #[allow(dead_code, reason = "not every vocabulary is printed")]
             pub const NAMES: &[&str] = &[$($text),*];
 
             pub fn from_name(name: &str) -> Option<Self> {
@@ -108,6 +109,39 @@ named! {
     }
 }
 
+named! {
+    /// The object that a call makes or destroys.
+    Resource { Stream = "stream", Event = "event", Graph = "graph", Queue = "queue" }
+}
+
+impl Resource {
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+named! {
+    /// What a call does, where its kind covers a whole protocol.
+    Step {
+        // A symmetric heap.
+        Init = "init", Create = "create", Reserve = "reserve", Allocate = "allocate",
+        Register = "register", Export = "export", Import = "import",
+        RemoveImported = "remove_imported", SetContext = "set_context", Map = "map",
+        Unmap = "unmap", Free = "free", Unreserve = "unreserve", Destroy = "destroy",
+        Finalize = "finalize",
+        // A profiler.
+        Subscribe = "subscribe", Unsubscribe = "unsubscribe", Enable = "enable",
+        Disable = "disable", Dropped = "dropped", Clock = "clock",
+        // A device's code.
+        Load = "load", Unload = "unload",
+        // Ranges that are pushed and popped.
+        Nested = "nested",
+        // The reports of the HSA helper.
+        State = "state", Dispatch = "dispatch", Copy = "copy", Done = "done", Counter = "counter",
+        ThreadTrace = "thread_trace", Notice = "notice",
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
     U8,
@@ -171,6 +205,8 @@ pub struct Api {
     pub direction: Option<Direction>,
     /// The `resource=` or `step=` of the row.
     pub subject: String,
+    pub resource: Option<Resource>,
+    pub step: Option<Step>,
     /// A symbol that the file must define too, where the name alone is ambiguous.
     pub requires_symbol: Option<String>,
     /// The domain of a runtime whose own use of this API is not the program's.
@@ -180,6 +216,8 @@ pub struct Api {
     pub element_bytes: u64,
     pub asynchronous: bool,
     pub hot: bool,
+    /// It asks whether work is done, as a loop that waits for the work would.
+    pub polls: bool,
     pub loads_tools: bool,
     pub has_secrets: bool,
     pub host_stub: bool,

@@ -14,7 +14,7 @@ mod vendor;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use api::{Api, Argument, Element, Kind, Role, Source, Type};
+pub use api::{Api, Argument, Element, Kind, Resource, Role, Source, Step, Type};
 use rustc_hash::FxHashMap;
 pub use selection::{Selection, UserProbe};
 pub use vendor::{Operators, Vendor};

@@ -7,7 +7,7 @@ use npu_trace_common::{MAX_WORDS, Plan, Read, doorbell, read, special};
 
 use super::Vendor;
 use super::abi::Words;
-use super::api::{Api, Argument, Element, Kind, Role, Source, Type};
+use super::api::{Api, Argument, Element, Kind, Resource, Role, Source, Step, Type};
 use super::call::decode_plain;
 use super::results::ResultType;
 use crate::base::arch::Arch;
@@ -35,12 +35,15 @@ pub fn row(row: &str, arch: Arch, vendors: &[&Vendor]) -> Result<Api> {
         memory: None,
         direction: None,
         subject: String::new(),
+        resource: None,
+        step: None,
         requires_symbol: None,
         parent_runtime: None,
         profiler: None,
         element_bytes: 1,
         asynchronous: false,
         hot: false,
+        polls: false,
         loads_tools: false,
         has_secrets: false,
         host_stub: false,
@@ -80,11 +83,18 @@ fn set_attribute(api: &mut Api, attribute: &str, vendors: &[&Vendor]) -> Result<
         ("direction", value) => {
             api.direction = Some(Direction::from_name(value).context("no such direction")?)
         }
-        ("resource" | "step", value) => api.subject = value.into(),
+        ("resource", value) => {
+            api.resource = Some(Resource::from_name(value).context("no such resource")?)
+        }
+        ("step", value) => {
+            api.subject = value.into();
+            api.step = Some(Step::from_name(value).context("no such step")?);
+        }
         ("beside", value) => api.requires_symbol = Some(value.into()),
         ("under", value) => api.parent_runtime = Some(value.into()),
         ("element", value) => api.element_bytes = value.parse()?,
         ("async", "") => api.asynchronous = true,
+        ("polls", "") => api.polls = true,
         ("hot", "") => api.hot = true,
         ("loads_tools", "") => api.loads_tools = true,
         // Rows in recordings of release 0.1 have this, which says nothing about the calls.

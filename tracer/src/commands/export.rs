@@ -11,11 +11,9 @@ use clap::{Args, ValueEnum};
 
 use super::output_file::{Draft, OutputFile};
 use super::progress::Progress;
-use super::report::play_watched;
+use super::report::{analyse, open};
 use super::{Usage, is_closed_pipe, say};
 use crate::base::units;
-use crate::recording;
-use crate::recording::merge::CommonClock;
 use crate::report::export as formats;
 use crate::report::export::{Begin, Columns, Exporter, Moment, Out, TimeRange, Unwritten};
 
@@ -59,28 +57,22 @@ enum Format {
 }
 
 pub fn export(export: &Export) -> Result<ExitCode> {
-    // Kineto has a file for each rank, and a large job has more than the usual limit allows.
-    crate::linux::process::raise_limits();
     if export.columns.is_some() && export.format != Format::Csv {
         bail!(Usage(anyhow!("--columns is only for csv; add --format csv, or drop it")));
     }
-    export.files.iter().try_for_each(|file| recording::check(file))?;
     // The default for a file over the size limit is to kill us.
     signal_hook::flag::register(libc::SIGXFSZ, Default::default())?;
-    let starts: Vec<_> = export.files.iter().filter_map(|file| recording::meta(file)).collect();
-    let (clock, window) =
-        (CommonClock::of(&starts), TimeRange { from: export.from, to: export.to });
-    if window.is_backwards(&clock) {
+    let writes_to_terminal = export.path().is_none() && io::stdout().is_terminal();
+    let progress =
+        if writes_to_terminal { Progress::default() } else { Progress::anywhere(&export.files) };
+    let recordings = open(&export.files, progress)?;
+    let window = TimeRange { from: export.from, to: export.to };
+    if window.is_backwards(&recordings.clock) {
         bail!(Usage(anyhow!("--from is not before --to; swap them, or drop one")));
     }
-    let progress = match export.path().is_none() && io::stdout().is_terminal() {
-        true => Progress::default(),
-        false => Progress::anywhere(&export.files),
-    };
     let drafts = Drafts::default();
-    let exporter =
-        Exporter::new(export.destination(&drafts)?, clock, window, export.files.len() > 1);
-    let played = play_watched(&export.files, exporter, progress, Exporter::watch);
+    let exporter = Exporter::new(export.destination(&drafts)?, recordings.clock.clone(), window);
+    let played = analyse(recordings, exporter);
     let remarks = played.and_then(|(summary, exporter)| {
         if summary.meta.trace.start_ns == 0 && export.path().is_some() {
             bail!("the recording holds nothing: it was cut short at its start; record again");
@@ -92,13 +84,14 @@ pub fn export(export: &Export) -> Result<ExitCode> {
                 summary.meta.trace.start_utc
             );
         }
-        let (mut remarks, drafts) = (exporter.finish(&summary)?, drafts.take());
+        let mut remarks = exporter.finish(&summary)?;
+        let drafts = drafts.take();
         remarks.extend(export.folder().and_then(|folder| strangers_in(folder, &drafts)));
         drafts.into_iter().try_for_each(|(_, draft)| draft.publish())?;
         Ok(remarks)
     });
-    let remarks =
-        remarks.map_err(|error| error.downcast().map_or_else(|it| it, |Unwritten(it)| it));
+    let remarks = remarks
+        .map_err(|error| error.downcast().map_or_else(|other| other, |Unwritten(cause)| cause));
     let remarks = remarks.map_err(|error| match error.downcast_ref::<io::Error>() {
         Some(cause) if !is_closed_pipe(&error) => {
             anyhow!("the export is cut short: {cause}; make room, or write it elsewhere")
@@ -138,9 +131,11 @@ impl Export {
                 Ok(Box::new(formats::KinetoFolder::new(Box::new(create), context)))
             }));
         }
-        let file =
-            self.path().map(|path| OutputFile::open(path).map(|it| (path, it))).transpose()?;
-        let open = move || -> Result<Out> {
+        let file = self
+            .path()
+            .map(|path| OutputFile::open(path).map(|output| (path, output)))
+            .transpose()?;
+        let create = move || -> Result<Out> {
             let out: Box<dyn Write> = match file {
                 Some((path, output)) => Box::new(begin(drafts, path, output)?),
                 None => Box::new(io::stdout().lock()),
@@ -149,14 +144,16 @@ impl Export {
         };
         Ok(Box::new(move |context| {
             Ok(match self.format {
-                Format::Jsonl => Box::new(formats::Jsonl(open()?)),
-                Format::Csv => {
-                    Box::new(formats::Csv::new(open()?, self.columns.unwrap_or_default(), context)?)
-                }
-                Format::Perfetto => Box::new(formats::Perfetto::new(open()?, context)?),
-                Format::Kineto => Box::new(formats::KinetoFile::new(open()?, context)),
-                Format::Sqlite => Box::new(formats::Sqlite::new(Box::new(open))?),
-                Format::Folded => Box::new(formats::Folded::new(open()?)),
+                Format::Jsonl => Box::new(formats::Jsonl(create()?)),
+                Format::Csv => Box::new(formats::Csv::new(
+                    create()?,
+                    self.columns.unwrap_or_default(),
+                    context,
+                )?),
+                Format::Perfetto => Box::new(formats::Perfetto::new(create()?, context)?),
+                Format::Kineto => Box::new(formats::KinetoFile::new(create()?, context)),
+                Format::Sqlite => Box::new(formats::Sqlite::new(Box::new(create))?),
+                Format::Folded => Box::new(formats::Folded::new(create()?)),
             })
         }))
     }
@@ -179,7 +176,8 @@ impl Export {
 fn strangers_in(folder: &Path, written: &[(PathBuf, Draft)]) -> Option<String> {
     let paths = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
     let mut strangers = paths.filter(|path| {
-        path.extension().is_some_and(|it| it == "json") && written.iter().all(|(it, _)| it != path)
+        path.extension().is_some_and(|extension| extension == "json")
+            && written.iter().all(|(own, _)| own != path)
     });
     let (first, others) = (strangers.next()?, strangers.count());
     let others = if others == 0 { String::new() } else { format!(" and {others} more") };

@@ -1,7 +1,9 @@
 //! How much of long recordings has been read, on stderr.
 
+use std::cell::RefCell;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use crate::base::units;
 
@@ -22,7 +24,8 @@ pub struct Progress {
 impl Progress {
     /// One line that is rewritten on a terminal, and ten lines in a log.
     pub fn anywhere(files: &[PathBuf]) -> Self {
-        let size = |file: &PathBuf| Some(file.metadata().ok().filter(|it| it.is_file())?.len());
+        let size =
+            |file: &PathBuf| Some(file.metadata().ok().filter(|found| found.is_file())?.len());
         let total_bytes: Option<u64> = files.iter().map(size).sum();
         let is_terminal = io::stderr().is_terminal();
         let step_bytes = match total_bytes {
@@ -35,10 +38,6 @@ impl Progress {
 
     pub fn on_terminal(files: &[PathBuf]) -> Self {
         if io::stderr().is_terminal() { Self::anywhere(files) } else { Self::default() }
-    }
-
-    pub fn of<R: Read>(&mut self, input: R) -> Counted<'_, R> {
-        Counted { input, progress: self }
     }
 
     fn advance(&mut self, bytes: u64) {
@@ -68,13 +67,14 @@ impl Drop for Progress {
     }
 }
 
-pub struct Counted<'a, R> {
-    input: R,
-    progress: &'a mut Progress,
+/// One of the inputs whose bytes add up to the progress.
+pub struct Counted<R> {
+    pub input: R,
+    pub progress: Rc<RefCell<Progress>>,
 }
 
-impl<R: Read> Read for Counted<'_, R> {
+impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.input.read(buffer).inspect(|&bytes| self.progress.advance(bytes as u64))
+        self.input.read(buffer).inspect(|&bytes| self.progress.borrow_mut().advance(bytes as u64))
     }
 }

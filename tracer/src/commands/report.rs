@@ -1,73 +1,57 @@
 //! Playing recordings, and `report`. Neither needs a privilege.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::BufReader;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
 
 use super::Usage;
 use super::args::Report;
-use super::progress::Progress;
+use super::progress::{Counted, Progress};
 use super::tracing::summary_text;
 use crate::analysis::{Analysis, NoRecords, Sink};
-use crate::model::event::{Consumer, Metadata, ProbeEvent};
+use crate::linux::process::raise_limits;
 use crate::model::summary::Summary;
-use crate::recording::{self, merge};
+use crate::recording::merge::Recordings;
 
-/// Plays recordings one after the other, with correlation ids that go on across them.
+pub type Opened = Recordings<Counted<BufReader<File>>>;
+
+/// Analyses recordings together, on one clock.
 pub fn play<S: Sink>(files: &[PathBuf], sink: S) -> Result<(Summary, S)> {
-    play_watched(files, sink, Progress::on_terminal(files), |_, _| {})
+    analyse(open(files, Progress::on_terminal(files))?, sink)
 }
 
-/// `watch` sees each fact before the analysis does, and `None` before a recording is closed.
-pub fn play_watched<S: Sink>(
-    files: &[PathBuf],
-    sink: S,
-    mut progress: Progress,
-    watch: impl FnMut(&mut Analysis<S>, Option<&Metadata>),
-) -> Result<(Summary, S)> {
+pub fn open(files: &[PathBuf], progress: Progress) -> Result<Opened> {
     refuse_repeats(files)?;
-    let mut player = Player { analysis: Analysis::new(sink), watch };
-    let mut summaries = Vec::new();
-    for file in files {
-        recording::read_through(file, |input| progress.of(input), &mut player)?;
-        (player.watch)(&mut player.analysis, None);
-        player.analysis.finish();
-        player.analysis.sink.check()?;
-        summaries.push(player.analysis.summary());
-        player.analysis = player.analysis.for_next_recording();
-    }
-    Ok((merge::summaries(summaries), player.analysis.sink))
+    // All are open at once, and a large job has more hosts than the usual limit allows open files.
+    raise_limits();
+    let progress = Rc::new(RefCell::new(progress));
+    Recordings::open(files, |input| Counted { input, progress: progress.clone() })
+}
+
+pub fn analyse<S: Sink>(recordings: Opened, sink: S) -> Result<(Summary, S)> {
+    let mut analysis = Analysis::on_clock(sink, recordings.clock.clone());
+    recordings.play(&mut analysis)?;
+    Ok((analysis.summary(), analysis.sink))
 }
 
 fn refuse_repeats(files: &[PathBuf]) -> Result<()> {
     let mut seen = HashSet::new();
-    let is_repeat =
-        |file: &&PathBuf| file.metadata().is_ok_and(|it| !seen.insert((it.dev(), it.ino())));
+    let is_repeat = |file: &&PathBuf| {
+        file.metadata().is_ok_and(|found| !seen.insert((found.dev(), found.ino())))
+    };
     match files.iter().find(is_repeat) {
         Some(file) => bail!(Usage(anyhow!(
             "{} is given twice, and would count twice; name it once",
             file.display()
         ))),
         None => Ok(()),
-    }
-}
-
-struct Player<S, W> {
-    analysis: Analysis<S>,
-    watch: W,
-}
-
-impl<S: Sink, W: FnMut(&mut Analysis<S>, Option<&Metadata>)> Consumer for Player<S, W> {
-    fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
-        (self.watch)(&mut self.analysis, Some(metadata));
-        self.analysis.metadata(metadata)
-    }
-
-    fn event(&mut self, event: &ProbeEvent) -> Result<()> {
-        self.analysis.event(event)
     }
 }
 
@@ -96,7 +80,7 @@ pub fn keep_apis(summary: &mut Summary, globs: &[String]) -> Result<()> {
     }
     if !globs.is_empty() {
         summary.apis.retain(|api| {
-            globs.iter().any(|it| wildmatch::WildMatch::new(it).matches(&api.row.name))
+            globs.iter().any(|glob| wildmatch::WildMatch::new(glob).matches(&api.row.name))
         });
     }
     Ok(())

@@ -14,7 +14,14 @@ use super::snapshot::Observation;
 use crate::base::arch::Arch;
 use crate::base::clock::ClockSample;
 
-/// Takes the stream in.
+/// Takes the stream in, from a live trace or from a recording.
+///
+/// The source pushes each item, and lends it only for the call. Metadata comes before the events
+/// that need it: [`Metadata::Meta`] first, a process before its APIs, and an API before its events.
+/// The events of one thread are in order, while those of different threads may be a little out of
+/// it. Metadata may be repeated, since each chunk of a recording stands alone.
+///
+/// An error stops the source, which hands it on to its own caller.
 pub trait Consumer {
     fn metadata(&mut self, metadata: &Metadata) -> Result<()>;
     fn event(&mut self, event: &ProbeEvent) -> Result<()>;
@@ -45,26 +52,27 @@ impl ProbeEvent {
         &self.words[..self.word_count.into()]
     }
 
+    /// Moves its times onto another clock.
+    pub fn shift(&mut self, by_ns: i64) {
+        self.time_ns = self.time_ns.saturating_add_signed(by_ns);
+        if self.is_exit {
+            self.first = self.first.saturating_add_signed(by_ns);
+        }
+    }
+
     /// Cheaper than a clone, since most words are unused.
     pub fn copy_from(&mut self, other: &Self) {
-        let Self {
-            slot,
-            tid,
-            time_ns,
-            is_exit,
-            depth,
-            flags,
-            first,
-            word_count,
-            words,
-            blobs,
-            stacks,
-        } = other;
-        (self.slot, self.tid, self.time_ns, self.is_exit) = (*slot, *tid, *time_ns, *is_exit);
-        (self.depth, self.flags, self.first, self.stacks) = (*depth, *flags, *first, *stacks);
-        self.set_words(&words[..usize::from(*word_count)], |word| word);
-        if self.blobs.iter().chain(blobs).any(Option::is_some) {
-            self.blobs.clone_from(blobs);
+        self.slot = other.slot;
+        self.tid = other.tid;
+        self.time_ns = other.time_ns;
+        self.is_exit = other.is_exit;
+        self.depth = other.depth;
+        self.flags = other.flags;
+        self.first = other.first;
+        self.stacks = other.stacks;
+        self.set_words(other.words(), |word| word);
+        if self.blobs.iter().chain(&other.blobs).any(Option::is_some) {
+            self.blobs.clone_from(&other.blobs);
         }
     }
 
@@ -114,7 +122,7 @@ pub enum Metadata {
         id: u32,
         stacks: Arc<Stacks>,
     },
-    /// Hits after this time come from a new program.
+    /// Events after this time come from a new program.
     Exec {
         process: ProcessId,
         time_ns: u64,
@@ -255,6 +263,15 @@ pub struct Gap {
     pub kind: GapKind,
     pub count: u64,
     pub sentence: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missed_frees: Option<MissedFrees>,
+}
+
+/// The probes on a process's frees were off for a while, so a block that was live then may be gone.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MissedFrees {
+    pub pid: u32,
+    pub since_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -270,6 +287,41 @@ pub enum GapKind {
 
 impl Metadata {
     pub fn gap(kind: GapKind, count: usize, sentence: String) -> Self {
-        Self::Gap(Gap { kind, count: count as u64, sentence })
+        Self::Gap(Gap { kind, count: count as u64, sentence, missed_frees: None })
+    }
+
+    /// The process that it is about, if it names one.
+    pub fn process(&self) -> Option<ProcessId> {
+        match self {
+            Self::Process(info) => Some(info.id),
+            Self::Window(window) => Some(window.process),
+            Self::Api { process, .. }
+            | Self::Symbol { process, .. }
+            | Self::Caller { process, .. }
+            | Self::GpuKernel { process, .. }
+            | Self::Stacks { process, .. }
+            | Self::Exec { process, .. }
+            | Self::Exit { process }
+            | Self::Overhead { process, .. } => Some(*process),
+            Self::Meta(_)
+            | Self::Totals(_)
+            | Self::Gap(_)
+            | Self::Observation(_)
+            | Self::Clock(_)
+            | Self::End => None,
+        }
+    }
+
+    /// Moves its times onto another clock.
+    pub fn shift(&mut self, by_ns: i64) {
+        let time_ns = match self {
+            Self::Meta(meta) => &mut meta.start_ns,
+            Self::Exec { time_ns, .. } => time_ns,
+            Self::Window(window) => &mut window.end_ns,
+            Self::Clock(sample) => &mut sample.monotonic_ns,
+            Self::Gap(Gap { missed_frees: Some(missed), .. }) => &mut missed.since_ns,
+            _ => return,
+        };
+        *time_ns = time_ns.saturating_add_signed(by_ns);
     }
 }

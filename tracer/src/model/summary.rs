@@ -10,7 +10,7 @@ use super::frames::{Frame, Stacks};
 use super::record::{Direction, Handle, MemoryKind};
 
 /// A row of any table, with the process that it is about.
-#[derive(Serialize, Clone)]
+#[derive(Serialize, Clone, Default)]
 pub struct PerProcess<T> {
     pub pid: u32,
     #[serde(skip)]
@@ -21,8 +21,15 @@ pub struct PerProcess<T> {
     pub row: T,
 }
 
+impl<T> PerProcess<T> {
+    /// Another row about the same process.
+    pub fn with<U>(&self, row: U) -> PerProcess<U> {
+        PerProcess { pid: self.pid, process: self.process, origin: self.origin.clone(), row }
+    }
+}
+
 /// Tells equal PIDs apart where several recordings are merged.
-#[derive(Serialize, Clone, PartialEq)]
+#[derive(Serialize, Clone, Default, PartialEq)]
 pub struct RecordingId {
     /// Its place on the command line, from zero.
     pub recording: usize,
@@ -44,15 +51,19 @@ pub struct RecordingRow {
 }
 
 impl RecordingRow {
-    pub fn of(summary: &Summary, recording: usize, shift_ns: i64) -> Self {
-        let Summary { meta: SummaryMeta { trace, duration_ns, .. }, coverage, .. } = summary;
+    pub fn new(
+        origin: RecordingId,
+        meta: &SummaryMeta,
+        coverage: &Coverage,
+        shift_ns: i64,
+    ) -> Self {
         Self {
-            origin: RecordingId { recording, host: trace.host.as_str().into() },
-            start_utc: trace.start_utc.clone(),
-            start_ns: trace.start_ns.saturating_add_signed(shift_ns),
-            duration_ns: *duration_ns,
+            origin,
+            start_utc: meta.trace.start_utc.clone(),
+            start_ns: meta.trace.start_ns,
+            duration_ns: meta.duration_ns,
             shift_ns,
-            slower_than_ns: trace.slower_than_ns,
+            slower_than_ns: meta.trace.slower_than_ns,
             complete: coverage.complete,
             lost_events: coverage.lost_events,
         }
@@ -98,76 +109,16 @@ impl Summary {
     /// Such as `pid 3065`, or `rank 3 node12 pid 3065` where several recordings are merged.
     pub fn name_of<T>(&self, of: &PerProcess<T>) -> String {
         let Some(origin) = &of.origin else { return format!("pid {}", of.pid) };
-        let is_it = |it: &&PerProcess<ProcessRow>| it.pid == of.pid && it.origin == of.origin;
-        let rank = self.processes.iter().find(is_it).and_then(|it| it.row.rank);
+        let is_same = |process: &&PerProcess<ProcessRow>| {
+            process.pid == of.pid && process.origin == of.origin
+        };
+        let rank = self.processes.iter().find(is_same).and_then(|process| process.row.rank);
         let rank = rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
         format!("{rank}{} pid {}", origin.host, of.pid)
     }
-
-    /// A crash is more often the cause, and being told to end the consequence.
-    pub fn put_deaths_first(&mut self) {
-        let is_order = |of: &PerProcess<FindingRow>| {
-            let process = self.processes.iter().find(|it| it.process == of.process);
-            process.is_some_and(|it| {
-                matches!(it.row.killed_by, Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
-            })
-        };
-        self.findings.sort_by_cached_key(|of| {
-            if of.row.kind == FindingRow::KILLED { u8::from(is_order(of)) } else { 2 }
-        });
-    }
-
-    /// Adds another recording's tables, whose times must be on this summary's clock.
-    pub fn append(&mut self, other: Self, origin: &RecordingId) {
-        let offset = self.processes.iter().map(|it| it.process).max().unwrap_or(0);
-        macro_rules! tables {
-            ($($table:ident),*) => {$(
-                let renumber = |row: PerProcess<_>| PerProcess {
-                    process: row.process.wrapping_add(offset),
-                    origin: Some(origin.clone()),
-                    ..row
-                };
-                self.$table.extend(other.$table.into_iter().map(renumber));
-            )*};
-        }
-        tables!(
-            processes,
-            apis,
-            memory,
-            copies,
-            kernels,
-            collectives,
-            resources,
-            graphs,
-            heaps,
-            profilers,
-            dispatches,
-            in_flight
-        );
-        tables!(findings, waits, allocation_sites, out_of_memory, slow_calls, last_collectives);
-        self.put_deaths_first();
-        self.meta.device_times |= other.meta.device_times;
-        let (ours, theirs) = (&mut self.coverage, other.coverage);
-        macro_rules! sums {
-            ($($count:ident),*) => {$( ours.$count = ours.$count.saturating_add(theirs.$count); )*};
-        }
-        sums!(
-            lost_events,
-            unpaired_calls,
-            evictions,
-            refused_sites,
-            blind_intervals,
-            damaged_chunks,
-            sampled_apis
-        );
-        ours.complete &= theirs.complete;
-        let RecordingId { recording, host } = origin;
-        ours.notes
-            .extend(theirs.notes.iter().map(|it| format!("{host}, recording {recording}: {it}")));
-    }
 }
 
-#[derive(Serialize, Default)]
+#[derive(Serialize, Default, Clone)]
 pub struct SummaryMeta {
     #[serde(flatten)]
     pub trace: Meta,
@@ -285,6 +236,8 @@ pub struct CollectiveRow {
     pub rank_source: Option<&'static str>,
     pub ranks: Option<u32>,
     pub sequence_from: SequenceFrom,
+    #[serde(skip)]
+    pub is_point_to_point: bool,
     pub last_sequence: u64,
     pub calls: u64,
     pub bytes: Option<u64>,
@@ -346,7 +299,15 @@ pub struct DispatchRow {
     pub gaps: u64,
     pub failed_reads: u64,
     pub hidden: u64,
-    pub helper: Option<&'static str>,
+    pub helper: Option<HelperState>,
+}
+
+#[derive(Serialize, Clone, Copy, PartialEq, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum HelperState {
+    Active,
+    NoQueue,
+    UnknownRuntime,
 }
 
 #[derive(Serialize)]

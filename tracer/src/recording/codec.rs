@@ -1,23 +1,23 @@
-//! The bytes inside a chunk. A hit is stored as its difference from earlier ones in the chunk.
+//! The bytes inside a chunk. An event is stored as its difference from earlier ones in the chunk.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
 use rustc_hash::FxHashMap;
 
-use crate::model::event::{Consumer, Metadata, ProbeEvent};
+use crate::model::event::{Metadata, ProbeEvent};
 
-/// The first byte of an item. A hit has a clear top bit, and its properties in the others.
-const FACT: u8 = 0x80;
+/// The first byte of an item. An event has a clear top bit, and its properties in the others.
+const METADATA: u8 = 0x80;
 const IS_EXIT: u8 = 1;
 const NEW_TID: u8 = 2;
 const NEW_SLOT: u8 = 4;
 const NEW_SHAPE: u8 = 8;
 const HAS_BLOBS: u8 = 16;
 const HAS_STACKS: u8 = 32;
-/// Kept for a later version, whose hits must then be refused and not misread.
+/// Kept for a later version, whose events must then be refused and not misread.
 const SPARE: u8 = 64;
 
-/// The last hit of one slot and direction.
+/// The last event of one slot and direction.
 #[derive(Default)]
 struct Pattern {
     /// Depth, flags and word count.
@@ -37,7 +37,8 @@ struct EntryTimes {
 impl EntryTimes {
     fn switch_to(&mut self, tid: u32) {
         self.others.insert(self.tid, self.entry_ns);
-        (self.tid, self.entry_ns) = (tid, self.others.get(&tid).copied().unwrap_or(0));
+        self.tid = tid;
+        self.entry_ns = self.others.get(&tid).copied().unwrap_or(0);
     }
 }
 
@@ -56,7 +57,7 @@ struct Numbers<'a> {
     length: usize,
 }
 
-/// More than the numbers of the largest hit.
+/// More than the numbers of the largest event.
 const NUMBERS_BYTES: usize = 512;
 
 impl Numbers<'_> {
@@ -124,13 +125,13 @@ impl<'a> Input<'a> {
     }
 }
 
-pub fn put_fact(out: &mut Vec<u8>, metadata: &Metadata) {
-    out.push(FACT);
-    put_bytes(out, &serde_json::to_vec(metadata).expect("facts hold only strings and numbers"));
+pub fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
+    out.push(METADATA);
+    put_bytes(out, &serde_json::to_vec(metadata).expect("metadata holds only strings and numbers"));
 }
 
 impl Codec {
-    pub fn put_hit(&mut self, out: &mut Vec<u8>, event: &ProbeEvent) {
+    pub fn put_event(&mut self, out: &mut Vec<u8>, event: &ProbeEvent) {
         let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
         let shape = [event.depth, event.flags, event.word_count];
         let blobs =
@@ -181,17 +182,20 @@ impl Codec {
             event.blobs.iter().flatten().for_each(|blob| put_bytes(out, blob));
         }
         pattern.shape = shape;
-        (self.time_ns, self.slot) = (event.time_ns, event.slot);
+        self.time_ns = event.time_ns;
+        self.slot = event.slot;
     }
 
-    fn take_hit(&mut self, head: u8, input: &mut Input, event: &mut ProbeEvent) -> Option<()> {
+    fn take_event(&mut self, head: u8, input: &mut Input, event: &mut ProbeEvent) -> Option<Item> {
         if head & NEW_TID != 0 {
             self.threads.switch_to(input.difference(self.threads.tid.into())? as u32);
         }
         if head & NEW_SLOT != 0 {
             self.slot = input.number()? as u32;
         }
-        (event.is_exit, event.tid, event.slot) = (head & IS_EXIT != 0, self.threads.tid, self.slot);
+        event.is_exit = head & IS_EXIT != 0;
+        event.tid = self.threads.tid;
+        event.slot = self.slot;
         let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
         if head & NEW_SHAPE != 0 {
             pattern.shape = [input.byte()?, input.byte()?, input.byte()?];
@@ -218,24 +222,48 @@ impl Codec {
             event.blobs[index] =
                 if blobs & 1 << index != 0 { Some(input.bytes()?.into()) } else { None };
         }
-        Some(())
+        Some(Item::Event)
     }
 }
 
-/// Plays a chunk's content. Its checksum was right, so what cannot be read here is not damage.
-pub fn play(content: &[u8], consumer: &mut impl Consumer) -> Result<()> {
-    let (mut codec, mut input, mut event) =
-        (Codec::default(), Input(content), ProbeEvent::default());
-    while let Some(head) = input.byte() {
-        if head < SPARE && codec.take_hit(head, &mut input, &mut event).is_some() {
-            consumer.event(&event)?;
-        } else if head == FACT
-            && let Some(metadata) = input.bytes().and_then(|json| serde_json::from_slice(json).ok())
-        {
-            consumer.metadata(&metadata)?;
-        } else {
-            bail!("it holds an item that this version does not know; upgrade npu-trace");
-        }
+/// What a [`Decoder`] has read.
+pub enum Item {
+    /// It is in the decoder's `event`, which is used again because it is large.
+    Event,
+    Metadata(Box<Metadata>),
+}
+
+/// Reads the items of one chunk.
+#[derive(Default)]
+pub struct Decoder {
+    content: Vec<u8>,
+    position: usize,
+    codec: Codec,
+    pub event: ProbeEvent,
+}
+
+impl Decoder {
+    pub fn new(content: Vec<u8>) -> Self {
+        Self { content, ..Self::default() }
     }
-    Ok(())
+
+    /// The chunk's checksum was right, so what cannot be read here is not damage.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Item>> {
+        let mut input = Input(&self.content[self.position..]);
+        let Some(head) = input.byte() else { return Ok(None) };
+        let item = match head {
+            ..SPARE => self.codec.take_event(head, &mut input, &mut self.event),
+            METADATA => {
+                input.bytes().and_then(|json| serde_json::from_slice(json).ok()).map(Item::Metadata)
+            }
+            _ => None,
+        };
+        self.position = self.content.len() - input.0.len();
+        ensure!(
+            item.is_some(),
+            "it holds an item that this version does not know; upgrade npu-trace"
+        );
+        Ok(item)
+    }
 }

@@ -1,6 +1,6 @@
 //! The recording: a header, then checksummed and compressed chunks. docs/formats.md has the layout.
 //!
-//! Each chunk repeats the definitions that its hits need, so damage costs only that chunk.
+//! Each chunk repeats the definitions that its events need, so damage costs only that chunk.
 
 mod codec;
 pub mod merge;
@@ -9,7 +9,7 @@ mod writer;
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub use reader::read_from;
-pub use reader::{check, is_recording, meta, read, read_through};
+pub use reader::{is_recording, read};
 pub use writer::Writer;
 
 const FILE_MAGIC: &[u8; 8] = b"NPUTRACE";

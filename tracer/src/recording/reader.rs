@@ -2,69 +2,44 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{CHUNK_HEADER_BYTES, FILE_MAGIC, MAX_CHUNK_BYTES, VERSION, chunk_header, codec};
+use super::codec::{Decoder, Item};
+use super::{CHUNK_HEADER_BYTES, FILE_MAGIC, MAX_CHUNK_BYTES, VERSION, chunk_header};
 use crate::base::bytes::little_endian;
-use crate::model::event::{Consumer, GapKind, Meta, Metadata, ProbeEvent};
+use crate::model::event::{Consumer, GapKind, Metadata, ProbeEvent};
 
 const REMEDY: &str = "give a file that `npu-trace attach -o` or `run -o` wrote";
 
-fn with_file(path: &Path, work: impl FnOnce(BufReader<File>) -> Result<()>) -> Result<()> {
-    let file = File::open(path).map_err(|error| match error.kind() {
+/// Plays one recording.
+pub fn read(path: &Path, consumer: &mut impl Consumer) -> Result<()> {
+    open(path).and_then(|file| read_from(file, consumer)).with_context(|| cannot_read(path))
+}
+
+pub fn read_from(input: impl Read, consumer: &mut impl Consumer) -> Result<()> {
+    let mut reader = Reader::new(input)?;
+    while let Some(item) = reader.next()? {
+        reader.give(&item, consumer)?;
+    }
+    Ok(())
+}
+
+pub(super) fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+pub(super) fn open(path: &Path) -> Result<BufReader<File>> {
+    File::open(path).map(BufReader::new).map_err(|error| match error.kind() {
         io::ErrorKind::PermissionDenied => {
             anyhow!("{error}; only its owner may read a recording, so use sudo or chown")
         }
         _ => anyhow!("{error}; {REMEDY}"),
-    });
-    file.map(BufReader::new)
-        .and_then(work)
-        .with_context(|| format!("cannot read {}", path.display()))
+    })
 }
 
-pub fn read(path: &Path, consumer: &mut impl Consumer) -> Result<()> {
-    read_through(path, |file| file, consumer)
-}
-
-pub fn read_through<R: Read>(
-    path: &Path,
-    wrap: impl FnOnce(BufReader<File>) -> R,
-    consumer: &mut impl Consumer,
-) -> Result<()> {
-    with_file(path, |file| read_from(wrap(file), consumer))
-}
-
-/// Where and when a recording began. It leaves a pipe alone.
-pub fn meta(path: &Path) -> Option<Meta> {
-    struct First(Option<Meta>);
-    impl Consumer for First {
-        fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
-            let Metadata::Meta(meta) = metadata else { return Ok(()) };
-            self.0 = Some(meta.clone());
-            bail!("the rest is not needed")
-        }
-
-        fn event(&mut self, _hit: &ProbeEvent) -> Result<()> {
-            Ok(())
-        }
-    }
-    let mut first = First(None);
-    let _ = path.is_file().then(|| read(path, &mut first));
-    first.0
-}
-
-/// Looks only at the header, and leaves a pipe alone, which can be read only once.
-pub fn check(path: &Path) -> Result<()> {
-    match path.metadata() {
-        Ok(metadata) if metadata.file_type().is_fifo() => Ok(()),
-        _ => with_file(path, |mut file| read_header(&mut file)),
-    }
-}
-
-/// Of any version.
+/// Whether the file is a recording of any version. A pipe is left alone, since it can be read only once.
 pub fn is_recording(path: &Path) -> bool {
     let mut magic = [0; FILE_MAGIC.len()];
     path.is_file()
@@ -89,28 +64,75 @@ fn read_header(input: &mut impl Read) -> Result<()> {
     Ok(())
 }
 
-pub fn read_from(mut input: impl Read, consumer: &mut impl Consumer) -> Result<()> {
-    read_header(&mut input)?;
-    let mut chunks = Chunks { input, position: 12 };
-    let mut collector = EndWatcher { consumer, has_ended: false };
-    loop {
-        let start = chunks.position;
-        let (skipped, next) = chunks.next()?;
-        if skipped || matches!(next, Next::Damaged) {
-            let sentence =
-                format!("The chunk at byte {start} is damaged, and its records are missing.");
-            collector.metadata(&Metadata::gap(GapKind::DamagedChunk, 1, sentence))?;
-        }
-        match next {
-            Next::Sound(content) => codec::play(&content, &mut collector)?,
-            Next::Damaged => {}
-            Next::End if collector.has_ended => return Ok(()),
-            Next::End => {
+/// Gives a recording's items one at a time, so that several recordings can take turns.
+pub(super) struct Reader<R> {
+    chunks: Chunks<R>,
+    decoder: Decoder,
+    /// The tracer wrote its last item, so nothing is missing at the end.
+    has_seen_end: bool,
+    is_exhausted: bool,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut input: R) -> Result<Self> {
+        read_header(&mut input)?;
+        let chunks = Chunks { input, position: 12 };
+        Ok(Self { chunks, decoder: Decoder::default(), has_seen_end: false, is_exhausted: false })
+    }
+
+    /// Damage and an early end come as gaps.
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Item>> {
+        loop {
+            if let Some(item) = self.decoder.next()? {
+                self.has_seen_end |=
+                    matches!(&item, Item::Metadata(metadata) if **metadata == Metadata::End);
+                return Ok(Some(item));
+            }
+            if self.is_exhausted {
                 let sentence = "The recording ends early: the tracer was killed, ran out of disk, or is still running.";
-                return collector.metadata(&Metadata::gap(GapKind::Blind, 1, sentence.to_owned()));
+                let is_cut = !std::mem::replace(&mut self.has_seen_end, true);
+                return Ok(is_cut.then(|| gap(GapKind::Blind, sentence.to_owned())));
+            }
+            if let Some(damage) = self.load_chunk()? {
+                return Ok(Some(damage));
             }
         }
     }
+
+    /// The event that [`Item::Event`] stands for, until the next item is read.
+    pub fn event(&mut self) -> &mut ProbeEvent {
+        &mut self.decoder.event
+    }
+
+    #[inline]
+    pub fn give(&self, item: &Item, consumer: &mut impl Consumer) -> Result<()> {
+        match item {
+            Item::Event => consumer.event(&self.decoder.event),
+            Item::Metadata(metadata) => consumer.metadata(metadata),
+        }
+    }
+
+    /// Gives a gap if bytes were damaged on the way to the next chunk.
+    fn load_chunk(&mut self) -> Result<Option<Item>> {
+        self.decoder = Decoder::default();
+        let start = self.chunks.position;
+        let (mut is_damaged, next) = self.chunks.next()?;
+        match next {
+            Next::Sound(content) => self.decoder = Decoder::new(content),
+            Next::Damaged => is_damaged = true,
+            Next::End => self.is_exhausted = true,
+        }
+        Ok(is_damaged.then(|| {
+            let sentence =
+                format!("The chunk at byte {start} is damaged, and its records are missing.");
+            gap(GapKind::DamagedChunk, sentence)
+        }))
+    }
+}
+
+fn gap(kind: GapKind, sentence: String) -> Item {
+    Item::Metadata(Metadata::gap(kind, 1, sentence).into())
 }
 
 enum Next {
@@ -168,20 +190,4 @@ fn unpack(stored: &[u8]) -> Option<Vec<u8>> {
     let length = zstd::zstd_safe::get_frame_content_size(stored).ok()??;
     let length = usize::try_from(length).ok().filter(|&length| length <= MAX_CHUNK_BYTES)?;
     zstd::bulk::decompress(stored, length).ok()
-}
-
-struct EndWatcher<'a, C> {
-    consumer: &'a mut C,
-    has_ended: bool,
-}
-
-impl<C: Consumer> Consumer for EndWatcher<'_, C> {
-    fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
-        self.has_ended |= *metadata == Metadata::End;
-        self.consumer.metadata(metadata)
-    }
-
-    fn event(&mut self, event: &ProbeEvent) -> Result<()> {
-        self.consumer.event(event)
-    }
 }

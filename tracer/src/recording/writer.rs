@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::codec::{Codec, put_fact};
+use super::codec::{Codec, put_metadata};
 use super::{FILE_MAGIC, VERSION, chunk_header};
 use crate::base::by_slot::BySlot;
 use crate::base::clock::ClockSample;
@@ -57,7 +57,7 @@ impl<W: Write> Writer<W> {
 
     pub fn event(&mut self, event: &ProbeEvent) -> io::Result<()> {
         self.introduce_slot(event.slot);
-        self.codec.put_hit(&mut self.content, event);
+        self.codec.put_event(&mut self.content, event);
         if self.content.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
@@ -75,7 +75,7 @@ impl<W: Write> Writer<W> {
             }
             Metadata::Totals(totals) => self.introduce_slot(totals.slot),
             Metadata::Window(window) => {
-                window.calls.iter().for_each(|it| self.introduce_slot(it.slot))
+                window.calls.iter().for_each(|calls| self.introduce_slot(calls.slot))
             }
             Metadata::Symbol { process, .. }
             | Metadata::Caller { process, .. }
@@ -109,9 +109,9 @@ impl<W: Write> Writer<W> {
         if let Some(meta) =
             self.meta.as_ref().filter(|meta| self.content.is_empty() && *meta != metadata)
         {
-            put_fact(&mut self.content, meta);
+            put_metadata(&mut self.content, meta);
         }
-        put_fact(&mut self.content, metadata);
+        put_metadata(&mut self.content, metadata);
     }
 
     fn introduce_process(&mut self, process: ProcessId) {

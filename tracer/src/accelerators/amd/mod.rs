@@ -27,6 +27,9 @@ pub static VENDOR: Vendor = Vendor {
     visible_devices_variable: "HIP_VISIBLE_DEVICES",
 };
 
+/// The domain whose calls are what a program sees of a dispatch.
+pub const LAUNCHER_DOMAIN: &str = "hip";
+
 /// RCCL has the names of this domain, so in a process with a sign of AMD they are AMD's.
 pub const BORROWED_DOMAIN: &str = "nccl";
 

@@ -63,7 +63,7 @@ impl Folded {
 
 impl Format for Folded {
     fn event(&mut self, Event { record, process, open_until_ns, .. }: Event) -> Result<()> {
-        let Activity::Call(call) = record.activity else { return Ok(()) };
+        let Activity::Call(call) = record.activity.clone() else { return Ok(()) };
         self.labels.insert(process.number, process.label.clone());
         let children = record.correlation_id.and_then(|id| self.by_parent.remove(&id));
         let children = children.unwrap_or_default();

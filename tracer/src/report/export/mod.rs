@@ -1,6 +1,6 @@
 //! The exports. Each writes records as they come, and keeps nothing for each call.
 //!
-//! [`Exporter`] does what they share: one clock, the window, and which process a record is of.
+//! [`Exporter`] does what they share: the window, and which process a record is of.
 
 mod csv;
 mod fields;
@@ -16,7 +16,6 @@ mod times;
 
 use std::io::{BufWriter, Write};
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::Result;
 pub use csv::{Columns, Csv};
@@ -26,18 +25,14 @@ pub use kineto::{KinetoFile, KinetoFolder};
 use levels::{Level, Levels};
 pub use perfetto::Perfetto;
 use processes::{Process, Processes};
-use rustc_hash::FxHashSet;
 pub use sqlite::Sqlite;
 pub use times::{Moment, TimeRange};
 
-use crate::accelerators::CATALOG;
-use crate::analysis::{Analysis, Sink};
-use crate::base::arch::Arch;
-use crate::catalog::Kind;
+use crate::analysis::{CallFacts, Sink};
 use crate::model::event::Metadata;
 use crate::model::record::{Activity, Record};
-use crate::model::summary::{RecordingId, RecordingRow, Summary};
-use crate::recording::merge::CommonClock;
+use crate::model::summary::{MemoryRow, RecordingRow, Summary};
+use crate::recording::merge::{CommonClock, Source};
 
 pub type Out = BufWriter<Box<dyn Write>>;
 pub type Begin<'a> = Box<dyn FnOnce(Context) -> Result<Box<dyn Format + 'a>> + 'a>;
@@ -54,7 +49,7 @@ pub struct Context {
 
 /// A record in the window, with its times on the common clock.
 pub struct Event<'a> {
-    record: Record,
+    record: &'a Record,
     process: &'a Process,
     /// For a call or a range that was still open when its process or the recording ended.
     open_until_ns: Option<u64>,
@@ -83,6 +78,18 @@ pub trait Format {
         true
     }
 
+    fn wants_arguments(&self) -> bool {
+        true
+    }
+
+    fn wants_work(&self) -> bool {
+        true
+    }
+
+    fn wants_levels(&self) -> bool {
+        true
+    }
+
     /// May give a remark for the user.
     fn finish(self: Box<Self>, ending: &Ending) -> Result<Option<String>>;
 }
@@ -95,30 +102,16 @@ pub struct Exporter<'a> {
     clock: CommonClock,
     window: TimeRange,
     range: Range<u64>,
-    is_merged: bool,
-    /// Of the recording that is being read.
-    origin: RecordingId,
     processes: Processes,
     levels: Levels,
-    current: Current,
-}
-
-/// Of the recording that is being read.
-#[derive(Default)]
-struct Current {
-    has_begun: bool,
-    is_closing: bool,
-    arch: Arch,
-    shift_ns: i64,
-    last_ns: u64,
-    rows: FxHashSet<Arc<str>>,
-    enqueuing_apis: FxHashSet<Arc<str>>,
-    /// The threads and start times of the calls that are being closed while they still run.
-    in_flight: FxHashSet<(u32, u64)>,
+    /// The recording that is being read.
+    source: Source,
+    /// The latest time that each recording has reached.
+    reached_ns: Vec<u64>,
 }
 
 impl<'a> Exporter<'a> {
-    pub fn new(begin: Begin<'a>, clock: CommonClock, window: TimeRange, is_merged: bool) -> Self {
+    pub fn new(begin: Begin<'a>, clock: CommonClock, window: TimeRange) -> Self {
         Self {
             begin: Some(begin),
             format: None,
@@ -126,106 +119,56 @@ impl<'a> Exporter<'a> {
             range: window.on(&clock),
             clock,
             window,
-            is_merged,
-            origin: RecordingId { recording: 0, host: "".into() },
             processes: Processes::default(),
             levels: Levels::default(),
-            current: Current::default(),
+            source: Source::default(),
+            reached_ns: vec![0],
         }
     }
 
-    /// Takes each fact before the analysis does, and `None` before a recording is closed.
-    pub fn watch(analysis: &mut Analysis<Self>, metadata: Option<&Metadata>) {
-        let ending = match metadata {
-            Some(Metadata::Exit { process }) => Some(analysis.summary_of(*process)),
-            Some(_) => None,
-            None => Some(analysis.summary()),
-        };
-        let exporter = &mut analysis.sink;
-        if exporter.current.is_closing {
-            exporter.next_recording();
-        }
-        if let Some(Summary { in_flight, .. }) = ending {
-            exporter.current.in_flight =
-                in_flight.iter().map(|it| (it.row.tid, it.row.start_ns)).collect();
-        }
-        match metadata {
-            Some(metadata) => exporter.learn(metadata),
-            None => exporter.current.is_closing = true,
-        }
+    /// Notes that the current recording goes at least this far, and gives how far it has come.
+    fn reach(&mut self, time_ns: u64) -> u64 {
+        let reached_ns = &mut self.reached_ns[self.source.origin.recording];
+        *reached_ns = time_ns.max(*reached_ns);
+        *reached_ns
     }
 
-    fn next_recording(&mut self) {
-        self.current = Current::default();
-        self.processes.next_recording();
-        self.origin = RecordingId { recording: self.origin.recording + 1, host: "".into() };
-    }
-
-    fn learn(&mut self, metadata: &Metadata) {
-        let current = &mut self.current;
-        let shift_ns = current.shift_ns;
-        match metadata {
-            Metadata::Meta(meta) if !current.has_begun => {
-                (current.has_begun, current.arch) = (true, meta.arch);
-                current.shift_ns = self.clock.shift_ns(meta);
-                self.range = self.window.on(&self.clock);
-                self.origin.host = meta.host.as_str().into();
-            }
-            Metadata::Clock(now) => {
-                let now_ns = now.monotonic_ns.saturating_add_signed(shift_ns);
-                current.last_ns = current.last_ns.max(now_ns);
-            }
-            Metadata::Process(info) => self.processes.describe(info, &self.origin, self.is_merged),
-            Metadata::Exec { process, time_ns } => {
-                if let Some(process) = self.processes.with_id(*process) {
-                    self.levels.exec(process.number, time_ns.saturating_add_signed(shift_ns));
-                }
-            }
-            Metadata::Api { row, .. } if current.rows.insert(row.clone()) => {
-                use Kind::*;
-                if let Ok(api) = CATALOG.parse_row(row, current.arch)
-                    && let Launch | Operator | Copy | Memset | Collective | Replay | Doorbell =
-                        api.kind
-                {
-                    current.enqueuing_apis.insert(api.name);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn take(&mut self, mut record: Record) -> Result<()> {
-        let current = &mut self.current;
+    fn take(&mut self, record: &Record, facts: CallFacts) -> Result<()> {
+        let span = times::span(&record.activity);
         let is_open = match &record.activity {
-            Activity::Call(call) if call.end_ns.is_none() => {
-                current.in_flight.contains(&(record.tid.unwrap_or(0), call.start_ns))
+            Activity::Call(call) => {
+                // A recording that was cut short has calls after its last clock sample.
+                self.reach(call.end_ns.unwrap_or(call.start_ns));
+                facts.is_running
             }
             Activity::Marker(marker) => marker.end_ns.is_none(),
             _ => false,
         };
-        times::shift(&mut record.activity, current.shift_ns);
-        let mut may_enqueue = false;
-        if let Activity::Call(call) = &record.activity {
-            // A recording that was cut short has calls after its last clock sample.
-            current.last_ns = current.last_ns.max(call.end_ns.unwrap_or(call.start_ns));
-            may_enqueue = !call.captured && current.enqueuing_apis.contains(&call.name);
-        }
-        let span = times::span(&record.activity);
-        let open_until_ns = span.filter(|_| is_open).map(|(start, _)| current.last_ns.max(start));
-        let Some(number) = self.processes.with_pid(record.pid) else { return Ok(()) };
-        let levels = self.levels.change(number, &record.activity, self.range.start);
+        let open_until_ns =
+            span.filter(|_| is_open).map(|(start_ns, _)| self.reach(0).max(start_ns));
         let is_inside = span.map_or(self.window.is_everything(), |(start_ns, end_ns)| {
             let end_ns = end_ns.or(open_until_ns).unwrap_or(start_ns);
             start_ns < self.range.end && end_ns >= self.range.start
         });
-        if !is_inside {
+        let Some(number) = self.processes.with_pid(&self.source, record.pid).filter(|_| is_inside)
+        else {
             return Ok(());
-        }
+        };
         self.begin()?;
         let Some(format) = &mut self.format else { return Ok(()) };
         let process = self.processes.show(number);
-        levels.into_iter().try_for_each(|level| format.level(level, process))?;
-        format.event(Event { record, process, open_until_ns, may_enqueue })
+        format.event(Event { record, process, open_until_ns, may_enqueue: facts.enqueues_work })
+    }
+
+    fn take_level(&mut self, pid: u32, time_ns: u64, pool: &MemoryRow) -> Result<()> {
+        let Some(number) = self.processes.with_pid(&self.source, pid) else { return Ok(()) };
+        let level = self.levels.change(number, pool, time_ns, self.range.start);
+        let Some(level) = level.filter(|level| self.range.contains(&level.time_ns)) else {
+            return Ok(());
+        };
+        self.begin()?;
+        let Some(format) = &mut self.format else { return Ok(()) };
+        format.level(level, self.processes.show(number))
     }
 
     fn begin(&mut self) -> Result<()> {
@@ -234,7 +177,7 @@ impl<'a> Exporter<'a> {
                 start_ns: self.clock.start_ns(),
                 start_utc_ns: self.clock.start_utc_ns(),
                 from_ns: self.range.start.max(self.clock.start_ns()),
-                is_merged: self.is_merged,
+                is_merged: self.source.is_merged,
             })?);
         }
         Ok(())
@@ -254,15 +197,17 @@ impl<'a> Exporter<'a> {
                 format.level(level, &processes[number])?;
             }
         }
-        let only = [RecordingRow::of(summary, 0, 0)];
-        let recordings = if self.is_merged { &summary.recordings[..] } else { &only };
-        let (from_ns, to_ns) =
-            (self.window.from.map(|_| self.range.start), self.window.to.map(|_| self.range.end));
+        let only =
+            [RecordingRow::new(self.source.origin.clone(), &summary.meta, &summary.coverage, 0)];
+        let recordings = if self.source.is_merged { &summary.recordings[..] } else { &only };
+        let from_ns = self.window.from.map(|_| self.range.start);
+        let to_ns = self.window.to.map(|_| self.range.end);
         let remark = format.finish(&Ending { summary, recordings, from_ns, to_ns, processes })?;
-        let is_whole = recordings.iter().all(|it| it.complete && it.slower_than_ns.is_none());
-        let notes = match is_whole {
-            true => Vec::from_iter(self.clock.assumption()),
-            false => summary.coverage.notes.clone(),
+        let is_whole = recordings.iter().all(|row| row.complete && row.slower_than_ns.is_none());
+        let notes = if is_whole {
+            Vec::from_iter(self.clock.assumption())
+        } else {
+            summary.coverage.notes.clone()
         };
         Ok(notes.into_iter().chain(remark).collect())
     }
@@ -270,13 +215,58 @@ impl<'a> Exporter<'a> {
 
 impl Sink for Exporter<'_> {
     fn record(&mut self, record: Record) {
+        self.lend(&record);
+    }
+
+    fn lend(&mut self, record: &Record) {
+        self.call(record, CallFacts::default());
+    }
+
+    fn call(&mut self, record: &Record, facts: CallFacts) {
         if self.error.is_none() {
-            self.error = self.take(record).err();
+            self.error = self.take(record, facts).err();
+        }
+    }
+
+    fn memory_changed(
+        &mut self,
+        pid: u32,
+        time_ns: u64,
+        pools: &mut dyn Iterator<Item = MemoryRow>,
+    ) {
+        if self.format.as_ref().is_some_and(|format| !format.wants_levels()) {
+            return;
+        }
+        for pool in pools {
+            if self.error.is_none() {
+                self.error = self.take_level(pid, time_ns, &pool).err();
+            }
+        }
+    }
+
+    fn switch_to(&mut self, source: &Source) {
+        self.source.clone_from(source);
+        self.reached_ns.resize(self.reached_ns.len().max(source.origin.recording + 1), 0);
+    }
+
+    fn metadata(&mut self, metadata: &Metadata) {
+        match metadata {
+            Metadata::Clock(now) => _ = self.reach(now.monotonic_ns),
+            Metadata::Process(info) => self.processes.describe(info, &self.source),
+            _ => {}
         }
     }
 
     fn wants_calls(&self) -> bool {
         self.format.as_ref().is_none_or(|format| format.wants_calls())
+    }
+
+    fn wants_arguments(&self) -> bool {
+        self.format.as_ref().is_none_or(|format| format.wants_arguments())
+    }
+
+    fn wants_work(&self) -> bool {
+        self.format.as_ref().is_none_or(|format| format.wants_work())
     }
 
     fn check(&mut self) -> Result<()> {

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::event::{ProcessId, ProcessInfo};
 use crate::model::summary::RecordingId;
+use crate::recording::merge::Source;
 use crate::report::text::screen::short_command;
 
 /// Above any real PID.
@@ -29,32 +30,29 @@ pub struct Process {
 pub struct Processes {
     all: Vec<Process>,
     taken_pids: FxHashSet<u32>,
-    /// These two are of the current recording.
-    by_id: FxHashMap<ProcessId, usize>,
-    by_pid: FxHashMap<u32, usize>,
+    /// By recording, and by what that calls the process.
+    by_id: FxHashMap<(usize, ProcessId), usize>,
+    by_pid: FxHashMap<(usize, u32), usize>,
 }
 
 impl Processes {
-    pub fn next_recording(&mut self) {
-        self.by_id.clear();
-        self.by_pid.clear();
-    }
-
-    pub fn describe(&mut self, info: &Arc<ProcessInfo>, origin: &RecordingId, is_merged: bool) {
+    pub fn describe(&mut self, info: &Arc<ProcessInfo>, source: &Source) {
+        let Source { origin, is_merged, .. } = source;
         let rank = info.rank.map(|rank| format!("rank {rank} ")).unwrap_or_default();
         let label =
             format!("{rank}{} pid {} {}", origin.host, info.pid, short_command(&info.command));
-        let number = *self.by_id.entry(info.id).or_insert(self.all.len());
+        let number = *self.by_id.entry((origin.recording, info.id)).or_insert(self.all.len());
         if let Some(known) = self.all.get_mut(number) {
-            (known.info, known.label) = (info.clone(), label.into());
+            known.info = info.clone();
+            known.label = label.into();
             return;
         }
-        self.by_pid.insert(info.pid, number);
+        self.by_pid.insert((origin.recording, info.pid), number);
         let is_free = info.pid < FIRST_SPARE_PID && self.taken_pids.insert(info.pid);
         self.all.push(Process {
             number,
             origin: origin.clone(),
-            is_merged,
+            is_merged: *is_merged,
             info: info.clone(),
             unique_pid: if is_free { info.pid } else { FIRST_SPARE_PID + number as u32 },
             label: label.into(),
@@ -62,13 +60,9 @@ impl Processes {
         });
     }
 
-    pub fn with_id(&self, id: ProcessId) -> Option<&Process> {
-        self.all.get(*self.by_id.get(&id)?)
-    }
-
     /// The number of the latest process that had this PID.
-    pub fn with_pid(&self, pid: u32) -> Option<usize> {
-        self.by_pid.get(&pid).copied()
+    pub fn with_pid(&self, source: &Source, pid: u32) -> Option<usize> {
+        self.by_pid.get(&(source.origin.recording, pid)).copied()
     }
 
     pub fn show(&mut self, number: usize) -> &Process {

@@ -49,11 +49,7 @@ impl TimeRange {
     }
 
     pub fn is_backwards(self, clock: &CommonClock) -> bool {
-        let Some((from, to)) = self.from.zip(self.to) else { return false };
-        // A pipe has not yet said when it began.
-        let is_known =
-            clock.first.is_some() || std::mem::discriminant(&from) == std::mem::discriminant(&to);
-        is_known && from.on(clock) >= to.on(clock)
+        self.from.zip(self.to).is_some_and(|(from, to)| from.on(clock) >= to.on(clock))
     }
 
     pub(super) fn on(self, clock: &CommonClock) -> Range<u64> {
@@ -75,19 +71,4 @@ pub fn span(activity: &Activity) -> Option<(u64, Option<u64>)> {
             on_device.or(run.start_ns.map(|start_ns| (start_ns, run.end_ns)))
         }
     }
-}
-
-pub fn shift(activity: &mut Activity, by_ns: i64) {
-    let times = match activity {
-        Activity::Call(it) => [Some(&mut it.start_ns), it.end_ns.as_mut(), None, None],
-        Activity::Marker(it) => [Some(&mut it.start_ns), it.end_ns.as_mut(), None, None],
-        Activity::Memory(it) => [Some(&mut it.time_ns), None, None, None],
-        Activity::Profiler(it) => [it.start_ns.as_mut(), it.end_ns.as_mut(), None, None],
-        work => {
-            let Some(it) = work.execution_mut() else { return };
-            [&mut it.start_ns, &mut it.end_ns, &mut it.device_start_ns, &mut it.device_end_ns]
-                .map(Option::as_mut)
-        }
-    };
-    times.into_iter().flatten().for_each(|time| *time = time.saturating_add_signed(by_ns));
 }
