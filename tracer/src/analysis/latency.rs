@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use npu_trace_common::bucket_bounds;
-
 use crate::catalog::Api;
 use crate::model::event::Totals;
+use crate::model::latency::{Latency, kernel_buckets};
 use crate::model::summary::{ApiRow, Bucket, Sampled};
 
-/// The bucket of `u64::MAX`.
-const LAST_BUCKET: u16 = 1919;
-const ERROR_NAMES: usize = 64;
+/// A job can return any number as an error. Those past this many are counted as "other".
+const MAX_ERROR_NAMES: usize = 64;
 
+/// What is known of one API in one process.
 pub struct ApiTally {
     pub api: Arc<Api>,
     pub totals: Totals,
@@ -26,28 +25,25 @@ impl ApiTally {
 
     pub fn count_error(&mut self, name: Arc<str>) {
         let has_room =
-            self.error_counts.len() < ERROR_NAMES || self.error_counts.contains_key(&name);
-        *self.error_counts.entry(if has_room { name } else { "other".into() }).or_default() += 1;
+            self.error_counts.len() < MAX_ERROR_NAMES || self.error_counts.contains_key(&name);
+        let name = if has_room { name } else { "other".into() };
+        *self.error_counts.entry(name).or_default() += 1;
     }
 
-    /// A doorbell inside a launch is only counted, by design, and nothing is missing of it.
+    /// The calls whose return was not seen. Those whose return was never wanted, such as a
+    /// doorbell inside a launch, are not among them.
     pub fn unpaired(&self) -> u64 {
-        let returns =
-            self.totals.buckets.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count));
+        let counts = self.totals.buckets.iter().map(|&(_, count)| count);
+        let returns = counts.fold(0, u64::saturating_add);
         self.totals.calls.saturating_sub(returns).saturating_sub(self.totals.counted_calls)
     }
 
     pub fn row(&self) -> ApiRow {
         let totals = &self.totals;
-        let bucket = |&(index, count): &(u16, u64)| {
-            let (low_ns, high_ns) = bucket_bounds(index.min(LAST_BUCKET).into());
-            Bucket { low_ns, high_ns, count }
-        };
-        let histogram: Vec<_> = totals.buckets.iter().map(bucket).collect();
-        let returns = total_count(&histogram);
+        let histogram: Vec<_> = kernel_buckets(&totals.buckets).collect();
+        let latency = Latency::of_buckets(&histogram);
+        // The extremes are read apart from the buckets while calls go on, so they may disagree.
         let within = |bucket: &Bucket, ns: u64| ns.clamp(bucket.low_ns, bucket.high_ns);
-        let min_ns = histogram.first().map(|first| within(first, totals.min_ns));
-        let max_ns = histogram.last().map(|last| within(last, totals.max_ns));
         let mut row = ApiRow {
             name: self.api.name.clone(),
             domain: self.api.domain.clone(),
@@ -56,41 +52,33 @@ impl ApiTally {
             errors: totals.errors,
             unpaired: self.unpaired(),
             error_counts: self.error_counts.clone(),
-            total_ns: (returns > 0).then_some(totals.total_ns),
-            min_ns,
+            total_ns: (latency.count() > 0).then_some(totals.total_ns),
+            min_ns: histogram.first().map(|first| within(first, totals.min_ns)),
             p50_ns: None,
             p90_ns: None,
             p99_ns: None,
-            max_ns,
+            max_ns: histogram.last().map(|last| within(last, totals.max_ns)),
             histogram,
             sampled: None,
         };
-        row.set_percentiles();
+        row.set_percentiles(&latency);
         row
     }
 }
 
-/// One row for the calls of several processes.
+/// One row for the calls that several processes made to one API. `rows` must not be empty.
 pub fn merge_rows(rows: &[&ApiRow]) -> ApiRow {
     let mut merged = rows[0].clone();
-    for row in &rows[1..] {
-        if merged.sampled.is_some() || row.sampled.is_some() {
-            let estimated_calls = merged.all_calls().saturating_add(row.all_calls());
-            merged.sampled = Some(Sampled { estimated_calls, ..Sampled::default() });
-        }
-        merged.calls = merged.calls.saturating_add(row.calls);
-        merged.errors = merged.errors.saturating_add(row.errors);
-        merged.total_ns =
-            [merged.total_ns, row.total_ns].into_iter().flatten().reduce(u64::saturating_add);
-        merged.min_ns = [merged.min_ns, row.min_ns].into_iter().flatten().min();
-        merged.max_ns = merged.max_ns.max(row.max_ns);
-        merged.histogram.extend(&row.histogram);
-        for (name, count) in &row.error_counts {
-            *merged.error_counts.entry(name.clone()).or_default() += count;
-        }
+    if rows.len() == 1 {
+        return merged;
     }
-    merged.histogram.sort_by_key(|bucket| bucket.low_ns);
-    merged.set_percentiles();
+    let mut latency = merged.latency();
+    for row in &rows[1..] {
+        merged.add_counts(row);
+        latency.add(&row.latency());
+    }
+    merged.histogram = latency.buckets().collect();
+    merged.set_percentiles(&latency);
     merged
 }
 
@@ -100,26 +88,50 @@ impl ApiRow {
         self.sampled.map_or(self.calls, |sampled| sampled.estimated_calls)
     }
 
-    fn set_percentiles(&mut self) {
-        let at =
-            |share| Some(percentile(&self.histogram, share)?.max(self.min_ns?).min(self.max_ns?));
+    pub fn latency(&self) -> Latency {
+        Latency::of_buckets(&self.histogram)
+    }
+
+    /// The calls that were made after `earlier`, which is an older state of this row.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        if let Some(sampled) = &mut self.sampled {
+            sampled.estimated_calls = sampled.estimated_calls.saturating_sub(earlier.all_calls());
+        }
+        self.calls = self.calls.saturating_sub(earlier.calls);
+        self.errors = self.errors.saturating_sub(earlier.errors);
+        self.total_ns = self.total_ns.map(|ns| ns.saturating_sub(earlier.total_ns.unwrap_or(0)));
+
+        let mut latency = self.latency();
+        latency.subtract(earlier.histogram.iter().copied());
+        self.histogram = latency.buckets().collect();
+        // The longest call of all may be an earlier one, and then only the bucket is known.
+        self.max_ns = self.histogram.last().zip(self.max_ns).map(|(last, ns)| ns.min(last.high_ns));
+        self.set_percentiles(&latency);
+        self
+    }
+
+    /// Adds all of `other` but its histogram.
+    fn add_counts(&mut self, other: &Self) {
+        if self.sampled.is_some() || other.sampled.is_some() {
+            let estimated_calls = self.all_calls().saturating_add(other.all_calls());
+            self.sampled = Some(Sampled { estimated_calls, ..Sampled::default() });
+        }
+        self.calls = self.calls.saturating_add(other.calls);
+        self.errors = self.errors.saturating_add(other.errors);
+        self.unpaired = self.unpaired.saturating_add(other.unpaired);
+        self.total_ns = self.total_ns.into_iter().chain(other.total_ns).reduce(u64::saturating_add);
+        self.min_ns = self.min_ns.into_iter().chain(other.min_ns).min();
+        self.max_ns = self.max_ns.max(other.max_ns);
+        for (name, count) in &other.error_counts {
+            *self.error_counts.entry(name.clone()).or_default() += count;
+        }
+    }
+
+    /// A percentile is the middle of a bucket, which could lie outside the exact extremes.
+    fn set_percentiles(&mut self, latency: &Latency) {
+        let at = |share| Some(latency.quantile(share)?.max(self.min_ns?).min(self.max_ns?));
         [self.p50_ns, self.p90_ns, self.p99_ns] = [0.5, 0.9, 0.99].map(at);
     }
-}
-
-fn total_count(histogram: &[Bucket]) -> u64 {
-    histogram.iter().fold(0, |sum, bucket| sum.saturating_add(bucket.count))
-}
-
-/// The middle of the bucket that holds this share of the calls at or below it.
-fn percentile(histogram: &[Bucket], share: f64) -> Option<u64> {
-    let rank = (total_count(histogram) as f64 * share).ceil() as u64;
-    let mut seen = 0u64;
-    let bucket = histogram.iter().find(|bucket| {
-        seen = seen.saturating_add(bucket.count);
-        seen >= rank
-    })?;
-    Some(bucket.low_ns.midpoint(bucket.high_ns))
 }
 
 #[cfg(test)]
@@ -127,15 +139,57 @@ mod tests {
     use npu_trace_common::bucket_of;
 
     use super::*;
+    use crate::accelerators::CATALOG;
+
+    /// The row of calls that took these times, counted as the probes would.
+    fn row_of(durations: &[u64]) -> ApiRow {
+        let mut buckets = BTreeMap::<u16, u64>::new();
+        for &ns in durations {
+            *buckets.entry(bucket_of(ns) as u16).or_default() += 1;
+        }
+        let mut tally = ApiTally::new(CATALOG.apis[0].clone());
+        tally.totals = Totals {
+            calls: durations.len() as u64,
+            total_ns: durations.iter().sum(),
+            min_ns: durations.iter().copied().min().unwrap_or(0),
+            max_ns: durations.iter().copied().max().unwrap_or(0),
+            buckets: buckets.into_iter().collect(),
+            ..Totals::default()
+        };
+        tally.row()
+    }
+
+    fn assert_describes(row: &ApiRow, durations: &[u64]) {
+        let mut sorted = durations.to_vec();
+        sorted.sort_unstable();
+        assert_eq!(row.calls, sorted.len() as u64);
+        assert_eq!(row.total_ns, Some(sorted.iter().sum()));
+        for (found, percent) in
+            [(row.p50_ns, 50), (row.p90_ns, 90), (row.p99_ns, 99), (row.max_ns, 100)]
+        {
+            let exact = sorted[(sorted.len() * percent).div_ceil(100) - 1];
+            assert!(found.unwrap().abs_diff(exact) <= exact / 32, "p{percent} of {sorted:?}");
+        }
+    }
 
     #[test]
-    fn every_latency_lies_in_its_bucket_and_buckets_are_narrow() {
+    fn rows_and_their_sums_and_differences_describe_the_calls() {
         let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..100_000 {
-            let ns = random.u64(..) >> random.u32(..64);
-            let (low, high) = bucket_bounds(bucket_of(ns));
-            assert!((low..=high).contains(&ns) && high - low <= low / 32, "{ns}: {low}..={high}");
+        for _ in 0..200 {
+            let [one, other] = [(); 2].map(|()| {
+                let calls = 0..random.usize(1..150);
+                Vec::from_iter(calls.map(|_| random.u64(..1 << 40) >> random.u32(..40)))
+            });
+            let both = [&one[..], &other].concat();
+            assert_describes(&row_of(&one), &one);
+            assert_describes(&merge_rows(&[&row_of(&one), &row_of(&other)]), &both);
+            assert_describes(&row_of(&both).since(&row_of(&one)), &other);
         }
-        assert_eq!(bucket_of(u64::MAX), u32::from(LAST_BUCKET));
+    }
+
+    #[test]
+    fn a_row_without_returns_has_no_times() {
+        let row = merge_rows(&[&row_of(&[]), &row_of(&[])]);
+        assert_eq!([row.total_ns, row.min_ns, row.p50_ns, row.max_ns], [None; 4]);
     }
 }

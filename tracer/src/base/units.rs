@@ -50,3 +50,26 @@ pub fn counted(number: u64, noun: &str) -> String {
     };
     format!("{} {noun}{ending}", count(number))
 }
+
+/// Each of `digits` followed by any number of zeros, such as 1, 2, 5, 10, 20, 50 and so on.
+pub fn round_numbers(digits: &[u64]) -> impl Iterator<Item = u64> {
+    (0..19).flat_map(move |zeros| digits.iter().map(move |digit| digit * 10u64.pow(zeros)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_changes_its_unit_before_it_would_round_to_a_thousand() {
+        let shown = [999, 1000, 9_949, 9_960, 999_499, 999_500, 600_000_000_000].map(duration);
+        assert_eq!(shown, ["999 ns", "1.0 us", "9.9 us", "10 us", "999 us", "1.0 ms", "10 min"]);
+    }
+
+    #[test]
+    fn sizes_and_counts_are_readable_at_both_ends_of_the_range() {
+        assert_eq!([0, 1023, 1536, u64::MAX].map(bytes), ["0 B", "1023 B", "1.5 KiB", "16 EiB"]);
+        assert_eq!([0, 1_002_003].map(count), ["0", "1,002,003"]);
+        assert_eq!([counted(1, "launch"), counted(2, "launch")], ["1 launch", "2 launches"]);
+    }
+}

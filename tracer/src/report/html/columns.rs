@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 const MAX_COLUMNS: u64 = 160;
 
+/// What a column holds. Two columns become one when they widen.
 pub trait Merge: Clone + Default {
     /// `later` is of the same time or a later one.
     fn merge(&mut self, later: &Self);
@@ -17,7 +18,9 @@ impl Merge for u64 {
 
 impl<T: Merge> Merge for BTreeMap<u8, T> {
     fn merge(&mut self, later: &Self) {
-        later.iter().for_each(|(key, value)| self.entry(*key).or_default().merge(value));
+        for (key, value) in later {
+            self.entry(*key).or_default().merge(value);
+        }
     }
 }
 
@@ -25,14 +28,16 @@ impl<T: Merge> Merge for BTreeMap<u8, T> {
 pub struct Columns<T> {
     /// A column is `2^shift` nanoseconds wide.
     shift: u32,
+    /// By time in units of that width.
     cells: BTreeMap<u64, T>,
 }
 
 impl<T: Merge> Columns<T> {
+    /// The column of this time. All widen first if there would otherwise be too many.
     pub fn at(&mut self, time_ns: u64) -> &mut T {
         if !self.cells.contains_key(&(time_ns >> self.shift)) {
             let known = [self.cells.keys().next(), self.cells.keys().next_back()];
-            let [first_ns, last_ns] = known.map(|it| it.map_or(time_ns, |key| key << self.shift));
+            let [first_ns, last_ns] = known.map(|key| key.map_or(time_ns, |key| key << self.shift));
             let shift = Period::new(first_ns.min(time_ns), last_ns.max(time_ns)).shift();
             if shift > self.shift {
                 *self = Self { shift, cells: self.widened(shift) };
@@ -74,6 +79,7 @@ impl Period {
         (self.end_ns - self.start_ns).max(1)
     }
 
+    /// The logarithm of the narrowest width with which `MAX_COLUMNS` cover the period.
     fn shift(self) -> u32 {
         (0..63)
             .find(|shift| (self.end_ns >> shift) - (self.start_ns >> shift) < MAX_COLUMNS)
@@ -90,11 +96,17 @@ impl Period {
         let time_ns = first.saturating_add(column).saturating_mul(self.column_ns());
         time_ns.clamp(self.start_ns, self.end_ns) - self.start_ns
     }
+
+    /// Where a column begins and ends, from 0 to 1.
+    pub fn edges(self, column: u64) -> [f64; 2] {
+        [column, column + 1].map(|column| self.offset_ns(column) as f64 / self.length_ns() as f64)
+    }
 }
 
 #[test]
 fn nothing_is_lost_as_columns_widen() {
-    let (mut random, mut columns) = (fastrand::Rng::with_seed(1), Columns::<u64>::default());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut columns = Columns::<u64>::default();
     let period = Period::new(5_000_000_123, 905_000_000_123);
     let times: Vec<_> =
         (1..=90_000).map(|step| period.start_ns + random.u64(..step * 10_000_000)).collect();

@@ -1,23 +1,42 @@
 //! Flame graphs, with callers above what they call.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Page;
 use super::markup::{escape, note};
-use super::series::Who;
+use super::series::ProcessKey;
 use crate::base::units;
 use crate::model::frames::Stacks;
-use crate::report::merged;
+use crate::report::names::api_name;
 
 const MAX_DEPTH: usize = 200;
-/// The widest are drawn.
+/// Of more frames than this, only the widest are drawn.
 const MAX_DRAWN: usize = 3000;
+/// A narrower frame could not be seen.
 const LEAST_SHARE: f64 = 0.0002;
 /// More processes than this would be too narrow to read, and are added up.
 const MAX_PROCESSES_APART: usize = 8;
 
-/// A frame's class in the style sheet, and its text.
-pub type Label = (&'static str, String);
+/// Frames that have one caller are drawn in this order, and then by name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Label {
+    Api(String),
+    Native(String),
+    Process(String),
+    Python(String),
+}
+
+impl Label {
+    fn class_and_text(&self) -> (&'static str, &str) {
+        match self {
+            Self::Api(text) => ("api", text),
+            Self::Native(text) => ("native", text),
+            Self::Process(text) => ("process", text),
+            Self::Python(text) => ("python", text),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Tree {
@@ -28,14 +47,15 @@ pub struct Tree {
 struct Placed<'a> {
     label: &'a Label,
     weight: u64,
+    /// The weight of all that lies to its left.
     left: u64,
     depth: usize,
 }
 
 /// Outermost first. Python calls the native code that calls the runtime.
 pub fn frames(stacks: &Stacks) -> impl Iterator<Item = Label> {
-    let python = stacks.python_stack.iter().rev().map(|frame| ("python", frame.to_string()));
-    python.chain(stacks.stack.iter().rev().map(|frame| ("native", frame.to_string())))
+    let python = stacks.python_stack.iter().rev().map(|frame| Label::Python(frame.to_string()));
+    python.chain(stacks.stack.iter().rev().map(|frame| Label::Native(frame.to_string())))
 }
 
 impl Tree {
@@ -49,6 +69,7 @@ impl Tree {
         }
     }
 
+    /// Adds this frame and those under it to `all`, unless they weigh less than `least`.
     fn place<'a>(
         &'a self,
         label: &'a Label,
@@ -67,13 +88,18 @@ impl Tree {
     }
 
     pub fn draw(&self, id: &str, show: fn(u64) -> String) -> String {
-        let (root, mut placed) = (("process", format!("all: {}", show(self.weight))), Vec::new());
-        self.place(&root, 0, 0, ((self.weight as f64 * LEAST_SHARE) as u64).max(1), &mut placed);
-        placed.sort_by_key(|it| (std::cmp::Reverse(it.weight), it.depth));
+        let root = Label::Process(format!("all: {}", show(self.weight)));
+        let least = ((self.weight as f64 * LEAST_SHARE) as u64).max(1);
+        let mut placed = Vec::new();
+        self.place(&root, 0, 0, least, &mut placed);
+        placed.sort_by_key(|frame| (Reverse(frame.weight), frame.depth));
         placed.truncate(MAX_DRAWN);
-        let Some(deepest) = placed.iter().map(|it| it.depth).max() else { return String::new() };
-        let frames = placed.iter().map(|Placed { label: (class, text), weight, left, depth }| {
-            let [left, share] = [left, weight].map(|it| *it as f64 / self.weight as f64);
+        let Some(deepest) = placed.iter().map(|frame| frame.depth).max() else {
+            return String::new();
+        };
+        let frames = placed.iter().map(|Placed { label, weight, left, depth }| {
+            let [left, share] = [left, weight].map(|part| *part as f64 / self.weight as f64);
+            let (class, text) = label.class_and_text();
             let text = escape(text);
             format!(
                 "\n<button class={class} style=--left:{left:.6};--share:{share:.6};--depth:{depth} \
@@ -92,17 +118,20 @@ impl Tree {
 
 impl Page<'_> {
     /// The frame above a process's stacks, where a few processes are to be told apart.
-    pub(super) fn process_frame(&self, who: Who) -> Option<Label> {
+    pub(super) fn process_frame(&self, process: ProcessKey) -> Option<Label> {
         let is_apart = self.summary.processes.len() <= MAX_PROCESSES_APART;
-        self.process_name(who).filter(|_| is_apart).map(|name| ("process", name.to_owned()))
+        self.process_name(process).filter(|_| is_apart).map(|name| Label::Process(name.to_owned()))
     }
 
     pub(super) fn flame_graph(&self) -> String {
-        let (mut tree, paths) = (Tree::default(), &self.series.paths);
-        for ((who, _, api), path) in paths {
+        let mut tree = Tree::default();
+        let paths = &self.series.paths;
+        for (key, path) in paths {
+            // The process and the API take two levels, and a deep stack must not push the API out.
             let callers = path.stacks.iter().flat_map(|stacks| frames(stacks)).take(MAX_DEPTH - 2);
-            let all = self.process_frame(*who).into_iter().chain(callers);
-            tree.add(all.chain([("api", merged::api_name(api))]), path.total_ns);
+            let api = Label::Api(api_name(&key.api));
+            let labels = self.process_frame(key.process).into_iter().chain(callers).chain([api]);
+            tree.add(labels, path.total_ns);
         }
         let graph = tree.draw("time-flame", units::duration);
         if graph.is_empty() {
@@ -110,7 +139,7 @@ impl Page<'_> {
         }
         let mut remarks =
             "Width is host time in recorded calls; a call inside another counts as that one. \
-                           Click a frame to zoom in, and the top one to zoom out."
+             Click a frame to zoom in, and the top one to zoom out."
                 .to_owned();
         if self.series.has_too_many_stacks {
             remarks += " There were too many different stacks, so some calls lack theirs.";

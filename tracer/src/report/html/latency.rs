@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::Page;
-use super::markup::{Cell, escape, note, table};
-use super::plot::{Plot, round_ticks};
+use super::markup::{Cell, Row, escape, note, table};
+use super::plot::{Patch, Plot, round_ticks, time_ticks};
 use super::series::{Heat, ROWS_PER_OCTAVE};
 use crate::base::units;
-use crate::model::summary::{ApiRow, Bucket};
+use crate::model::latency::Latency;
+use crate::model::summary::ApiRow;
 use crate::report::log_scale::LogScale;
-use crate::report::merged;
+use crate::report::names::{api_name, estimate_mark};
 
-/// Those with the most time. A heat map takes up to 60 KB.
+/// A heat map takes up to 60 KB, so only the APIs with the most time get charts.
 const CHARTED_APIS: usize = 40;
 const HEIGHT: f64 = 250.0;
-const MAX_HEAT_ROWS: u32 = 48;
+const MAX_HEAT_BANDS: u32 = 48;
 
 impl Page<'_> {
     pub(super) fn latency(&self) -> String {
@@ -24,16 +25,24 @@ impl Page<'_> {
                 "No calls were recorded. The job may have been idle, or `npu-trace ps` may name another process.",
             );
         }
-        let all: Vec<_> = apis.iter().flat_map(|api| api.histogram.iter().copied()).collect();
+        let latencies = Vec::from_iter(apis.iter().map(|api| api.latency()));
         let mut options = "<option value=all>All APIs".to_owned();
-        let mut charts = self.charts("all", &all, Some(&self.series.heat_of_all));
+        let mut charts = self.charts("all", &latencies, Some(&self.series.heat_of_all));
         for (index, api) in apis.iter().take(CHARTED_APIS).enumerate() {
-            options += &format!("<option value={index}>{}", escape(&merged::api_name(&api.name)));
-            charts +=
-                &self.charts(&index.to_string(), &api.histogram, self.series.heat.get(&api.name));
+            options += &format!("<option value={index}>{}", escape(&api_name(&api.name)));
+            let heat = self.series.heat.get(&api.name);
+            charts += &self.charts(&index.to_string(), &latencies[index..=index], heat);
         }
-        let scale = LogScale::of(all.iter());
-        let rows = apis.iter().map(|api| api_row(api, scale));
+        let scale = LogScale::of(&latencies);
+        let rows = apis.iter().zip(&latencies).map(|(api, latency)| api_row(api, latency, scale));
+        format!(
+            "<select id=chosen-api aria-label=API>{options}</select>{charts}{}{}",
+            table("apis", rows),
+            note(&self.latency_remarks(&apis))
+        )
+    }
+
+    fn latency_remarks(&self, apis: &[&ApiRow]) -> String {
         let mut remarks =
             "Host times: how long each call took to return. Click a row to chart it.".to_owned();
         if let Some(cost) = self.summary.meta.trace.probe_cost {
@@ -57,19 +66,16 @@ impl Page<'_> {
         if apis.iter().any(|api| api.sampled.is_some()) {
             remarks += " A count marked ~ is an estimate; the rest of its row covers the calls that were seen.";
         }
-        format!(
-            "<select id=chosen-api aria-label=API>{options}</select>{charts}{}{}",
-            table("apis", rows),
-            note(&remarks)
-        )
+        remarks
     }
 
-    fn charts(&self, key: &str, buckets: &[Bucket], heat: Option<&Heat>) -> String {
+    /// The script shows the charts whose `key` is chosen in the list.
+    fn charts(&self, key: &str, latencies: &[Latency], heat: Option<&Heat>) -> String {
         let hidden = if key == "all" { "" } else { " hidden" };
         let heat_map = heat.and_then(|heat| self.heat_map(heat));
         format!(
             "\n<div class=charts data-api={key}{hidden}>{}{}</div>",
-            histogram(buckets).unwrap_or_else(|| note("No call was seen to return.")),
+            histogram(latencies).unwrap_or_else(|| note("No call was seen to return.")),
             heat_map
                 .unwrap_or_else(|| note("No single calls were recorded, so there is no heat map."))
         )
@@ -77,38 +83,42 @@ impl Page<'_> {
 
     fn heat_map(&self, heat: &Heat) -> Option<String> {
         let columns = heat.over(self.period);
-        let octaves =
-            columns.values().flat_map(|it| it.keys()).map(|&row| u32::from(row) / ROWS_PER_OCTAVE);
+        let used_rows = columns.values().flat_map(BTreeMap::keys);
+        let octaves = used_rows.map(|&row| u32::from(row) / ROWS_PER_OCTAVE);
         let scale = LogScale::covering(1 << octaves.clone().min()?, 1 << octaves.max()?);
+        // A long axis has more rows than can be seen, so several are drawn as one band.
         let all_rows = scale.octaves() * ROWS_PER_OCTAVE;
-        let joined = all_rows.div_ceil(MAX_HEAT_ROWS).next_power_of_two();
-        let edge = |row: u32| (f64::from(row * joined) / f64::from(all_rows)).min(1.0);
+        let rows_per_band = all_rows.div_ceil(MAX_HEAT_BANDS).next_power_of_two();
+        let band_of = |row: u8| (u32::from(row) - scale.low * ROWS_PER_OCTAVE) / rows_per_band;
+        let edge = |band: u32| (f64::from(band * rows_per_band) / f64::from(all_rows)).min(1.0);
 
         let mut plot = Plot::new(720.0, HEIGHT);
-        plot.axes(self.period.ticks(), scale.ticks(7));
-        let (mut cells, mut tooltips) = (Vec::new(), Vec::new());
-        for (column, counts) in columns {
-            let (edges, mut rows) = (self.period.edges(column), BTreeMap::<u32, u64>::new());
-            for (row, count) in counts {
-                *rows
-                    .entry((u32::from(row) - scale.low * ROWS_PER_OCTAVE) / joined)
-                    .or_default() += count;
+        plot.axes(time_ticks(self.period), scale.ticks(7));
+        let mut patches = Vec::new();
+        let mut tooltips = Vec::new();
+        for (column, calls_by_row) in columns {
+            let edges = self.period.edges(column);
+            let mut calls_by_band = BTreeMap::<u32, u64>::new();
+            for (row, calls) in calls_by_row {
+                *calls_by_band.entry(band_of(row)).or_default() += calls;
             }
-            cells.extend(
-                rows.iter().map(|(&row, &count)| {
-                    (plot.rectangle(edges, [edge(row), edge(row + 1)]), count)
-                }),
-            );
+            for (&band, &calls) in &calls_by_band {
+                let outline = plot.rectangle(edges, [edge(band), edge(band + 1)]);
+                patches.push(Patch { outline, calls });
+            }
+            let highest_band = calls_by_band.keys().next_back()?;
             let tooltip = format!(
                 "{} at {}, all under {}",
-                units::counted(rows.values().sum(), "call"),
+                units::counted(calls_by_band.values().sum(), "call"),
                 units::duration(self.period.offset_ns(column)),
-                units::duration(scale.duration_at(edge(rows.keys().next_back()? + 1))),
+                units::duration(scale.duration_at(edge(highest_band + 1))),
             );
             tooltips.push((plot.rectangle(edges, [0.0, 1.0]), tooltip));
         }
-        let key = plot.shaded(&cells);
-        tooltips.iter().for_each(|(outline, tooltip)| plot.path("column", outline, tooltip));
+        let key = plot.shaded(&patches);
+        for (outline, tooltip) in &tooltips {
+            plot.path("column", outline, tooltip);
+        }
         let caption = match self.summary.meta.trace.slower_than_ns {
             Some(ns) => format!("Latency over time, of calls from {}", units::duration(ns)),
             None => format!(
@@ -120,17 +130,17 @@ impl Page<'_> {
     }
 }
 
-fn histogram(buckets: &[Bucket]) -> Option<String> {
-    let scale = LogScale::of(buckets.iter())?;
+fn histogram(latencies: &[Latency]) -> Option<String> {
+    let scale = LogScale::of(latencies)?;
     let bins_per_octave = (64 / scale.octaves()).clamp(1, 8);
-    let counts = scale.bins(buckets, (scale.octaves() * bins_per_octave) as usize);
+    let counts = scale.bins(latencies, (scale.octaves() * bins_per_octave) as usize);
     let tallest = counts.iter().copied().max()?.max(1);
     let mut plot = Plot::new(420.0, HEIGHT);
     plot.axes(scale.ticks(6), round_ticks(tallest, 4, 1, units::count));
     for (bin, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0) {
-        let edges = [bin, bin + 1].map(|it| it as f64 / counts.len() as f64);
-        let [low, high] = edges.map(|it| units::duration(scale.duration_at(it)));
-        // A single slow call must show.
+        let edges = [bin, bin + 1].map(|bin| bin as f64 / counts.len() as f64);
+        let [low, high] = edges.map(|edge| units::duration(scale.duration_at(edge)));
+        // A bar has a least height, so that a single slow call shows beside millions of fast ones.
         let outline = plot.rectangle(edges, [0.0, (count as f64 / tallest as f64).max(0.015)]);
         plot.path(
             "bar",
@@ -142,8 +152,8 @@ fn histogram(buckets: &[Bucket]) -> Option<String> {
 }
 
 /// On the same axis in every row, so that APIs can be compared down the table.
-fn small_histogram(api: &ApiRow, scale: LogScale) -> String {
-    let counts = scale.bins(&api.histogram, 48);
+fn small_histogram(latency: &Latency, scale: LogScale) -> String {
+    let counts = scale.bins(std::slice::from_ref(latency), 48);
     let tallest = counts.iter().copied().max().unwrap_or(0) as f64;
     let bars = counts.iter().enumerate().filter(|(_, count)| **count > 0).map(|(bin, &count)| {
         format!("M{} 16h3v-{:.0}h-3z", 3 * bin, (16.0 * count as f64 / tallest).max(1.0))
@@ -154,11 +164,11 @@ fn small_histogram(api: &ApiRow, scale: LogScale) -> String {
     )
 }
 
-fn api_row(api: &ApiRow, scale: Option<LogScale>) -> Vec<(&'static str, Cell)> {
+fn api_row(api: &ApiRow, latency: &Latency, scale: Option<LogScale>) -> Row {
     let time = |ns| Cell::figure(ns, units::duration);
     vec![
-        ("API", Cell::code(merged::api_name(&api.name))),
-        ("calls", Cell::count(api.all_calls()).marked("~", api.sampled.is_some())),
+        ("API", Cell::code(api_name(&api.name))),
+        ("calls", Cell::count(api.all_calls()).marked(estimate_mark(api.sampled.is_some()))),
         ("errors", Cell::count(api.errors).alarming(api.errors > 0)),
         ("total", time(api.total_ns)),
         ("p50", time(api.p50_ns)),
@@ -167,7 +177,7 @@ fn api_row(api: &ApiRow, scale: Option<LogScale>) -> Vec<(&'static str, Cell)> {
         ("max", time(api.max_ns)),
         (
             "fast to slow",
-            Cell::drawing(scale.map(|it| small_histogram(api, it)).unwrap_or_default()),
+            Cell::drawing(scale.map(|scale| small_histogram(latency, scale)).unwrap_or_default()),
         ),
     ]
 }

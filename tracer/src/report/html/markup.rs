@@ -2,6 +2,7 @@
 
 use crate::base::text::printable;
 use crate::base::units;
+use crate::report::names::or_unknown;
 
 const MAX_ROWS: usize = 200;
 const MAX_TEXT_CHARS: usize = 600;
@@ -40,15 +41,16 @@ pub fn list(items: impl Iterator<Item = String>) -> String {
 }
 
 fn left_out(rows: usize) -> String {
-    match rows.checked_sub(MAX_ROWS).filter(|&more| more > 0) {
-        Some(more) => note(&format!("{} more are in `report --json`.", units::count(more as u64))),
-        None => String::new(),
+    if rows <= MAX_ROWS {
+        return String::new();
     }
+    note(&format!("{} more are in `report --json`.", units::count((rows - MAX_ROWS) as u64)))
 }
 
 pub struct Cell {
     html: String,
     class: &'static str,
+    /// What the script sorts by, in place of the text.
     value: Option<u64>,
     is_alarming: bool,
 }
@@ -63,12 +65,13 @@ impl Cell {
         Self { class: "code", ..Self::text(text) }
     }
 
+    /// `html` goes into the page as it is.
     pub fn drawing(html: String) -> Self {
         Self { html, class: "text", value: None, is_alarming: false }
     }
 
     pub fn figure(value: Option<u64>, show: impl Fn(u64) -> String) -> Self {
-        Self { class: "figure", value, ..Self::text(value.map_or("?".to_owned(), show)) }
+        Self { class: "figure", value, ..Self::text(or_unknown(value, show)) }
     }
 
     pub fn count(count: u64) -> Self {
@@ -84,8 +87,8 @@ impl Cell {
     }
 
     /// `mark` says how a known figure is not exact.
-    pub fn marked(self, mark: &'static str, applies: bool) -> Self {
-        if applies && self.value.is_some() {
+    pub fn marked(self, mark: &str) -> Self {
+        if self.value.is_some() {
             Self { html: format!("{mark}{}", self.html), ..self }
         } else {
             self
@@ -97,12 +100,17 @@ impl Cell {
     }
 }
 
-/// Each cell comes with its column's title. Columns that are empty throughout are left out.
-pub fn table(id: &str, rows: impl ExactSizeIterator<Item = Vec<(&'static str, Cell)>>) -> String {
+/// Each cell comes with its column's title.
+pub type Row = Vec<(&'static str, Cell)>;
+
+/// Columns that are empty throughout are left out.
+pub fn table(id: &str, rows: impl ExactSizeIterator<Item = Row>) -> String {
     let more = left_out(rows.len());
     let rows: Vec<_> = rows.take(MAX_ROWS).collect();
     let Some(first) = rows.first() else { return String::new() };
-    let is_used = |column: &usize| rows.iter().any(|row| !row[*column].1.html.is_empty());
+    let is_used = |&column: &usize| {
+        rows.iter().map(|row| &row[column]).any(|(_, cell)| !cell.html.is_empty())
+    };
     let columns: Vec<_> = (0..first.len()).filter(is_used).collect();
     let mut html = format!("<div class=scroll><table id={id}><thead><tr>");
     for (title, cell) in columns.iter().map(|&column| &first[column]) {
@@ -113,7 +121,7 @@ pub fn table(id: &str, rows: impl ExactSizeIterator<Item = Vec<(&'static str, Ce
         html += "\n<tr>";
         for (_, cell) in columns.iter().map(|&column| &row[column]) {
             let alarm = if cell.is_alarming { " alarm" } else { "" };
-            let value = cell.value.map(|it| format!(" data-value={it}")).unwrap_or_default();
+            let value = cell.value.map(|value| format!(" data-value={value}")).unwrap_or_default();
             html += &format!("<td class=\"{}{alarm}\"{value}>{}", cell.class, cell.html);
         }
     }

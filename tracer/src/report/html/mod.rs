@@ -3,6 +3,7 @@
 //! All of it is drawn here. The script only sorts, zooms and switches, so the page can be read
 //! where scripts are blocked.
 
+mod collectives;
 mod columns;
 mod flame;
 mod latency;
@@ -17,22 +18,25 @@ use std::collections::BTreeMap;
 
 use columns::Period;
 use markup::{Cell, escape};
+use series::ProcessKey;
 pub use series::Series;
-use series::Who;
 
 use super::merged;
 use crate::model::summary::{ApiRow, PerProcess, Summary};
 
+/// Lets the page load nothing, whatever text a recording may have put into it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
+/// The other files of this folder add the methods that draw its sections.
 struct Page<'a> {
     summary: &'a Summary,
     series: &'a Series,
     period: Period,
+    /// Added up over the processes, with the most time first.
     apis: Vec<ApiRow>,
-    process_names: BTreeMap<Who, String>,
+    process_names: BTreeMap<ProcessKey, String>,
 }
 
 pub fn render(summary: &Summary, series: &Series) -> String {
@@ -40,8 +44,12 @@ pub fn render(summary: &Summary, series: &Series) -> String {
         summary,
         series,
         period: series.period.unwrap_or_default(),
-        apis: merged::apis(summary.apis.iter().map(|of| &of.row)),
-        process_names: summary.processes.iter().map(|of| (who(of), summary.name_of(of))).collect(),
+        apis: merged::apis(summary.apis.iter().map(|api| &api.row)),
+        process_names: summary
+            .processes
+            .iter()
+            .map(|process| (ProcessKey::of(process), summary.name_of(process)))
+            .collect(),
     };
     let sections = [
         ("findings", "Findings", page.findings()),
@@ -55,7 +63,8 @@ pub fn render(summary: &Summary, series: &Series) -> String {
         ("processes", "Processes", page.processes()),
         ("coverage", "Coverage", page.coverage()),
     ];
-    let (mut links, mut main) = (String::new(), page.heading());
+    let mut links = String::new();
+    let mut main = page.heading();
     for (id, title, body) in sections.iter().filter(|(.., body)| !body.is_empty()) {
         links += &format!("<a href=#{id}>{title}</a>");
         main += &format!("\n<section id={id}><h2>{title}</h2>{body}</section>");
@@ -70,21 +79,26 @@ pub fn render(summary: &Summary, series: &Series) -> String {
     )
 }
 
-fn who<T>(of: &PerProcess<T>) -> Who {
-    (of.origin.as_ref().map_or(0, |origin| origin.recording), of.pid)
-}
-
 impl Page<'_> {
     /// `None` where there is only one.
-    fn process_name(&self, who: Who) -> Option<&str> {
-        self.process_names.get(&who).filter(|_| self.process_names.len() > 1).map(String::as_str)
+    fn process_name(&self, process: ProcessKey) -> Option<&str> {
+        let name = self.process_names.get(&process)?;
+        (self.process_names.len() > 1).then_some(name)
     }
 
-    fn about<T>(&self, of: &PerProcess<T>, text: &str) -> String {
-        self.process_name(who(of)).map_or(text.to_owned(), |name| format!("{name}: {text}"))
+    /// Puts the name of the row's process before `text`, where there are several.
+    fn about<T>(&self, row: &PerProcess<T>, text: &str) -> String {
+        match self.process_name(ProcessKey::of(row)) {
+            Some(name) => format!("{name}: {text}"),
+            None => text.to_owned(),
+        }
     }
 
-    fn process_cell<T>(&self, of: &PerProcess<T>) -> Cell {
-        Cell::text(self.process_name(who(of)).unwrap_or_default())
+    fn process_cell<T>(&self, row: &PerProcess<T>) -> Cell {
+        Cell::text(self.process_name(ProcessKey::of(row)).unwrap_or_default())
+    }
+
+    fn is_attached_late(&self) -> bool {
+        self.summary.processes.iter().any(|process| process.row.attached_late)
     }
 }

@@ -8,10 +8,10 @@ use wildmatch::WildMatch;
 
 use super::columns::{Columns, Merge, Period};
 use crate::analysis::{Analysis, Sink};
-use crate::model::event::{Metadata, ProcessId};
+use crate::model::event::{Meta, Metadata, ProcessId};
 use crate::model::frames::Stacks;
 use crate::model::record::{Activity, Call, MemoryKind, Record};
-use crate::model::summary::MemoryRow;
+use crate::model::summary::{MemoryRow, PerProcess};
 use crate::recording::merge::since_epoch_ns;
 
 pub const ROWS_PER_OCTAVE: u32 = 4;
@@ -19,9 +19,44 @@ const MAX_APIS: usize = 512;
 const MAX_SERIES: usize = 4096;
 const MAX_STACKS: usize = 1 << 16;
 
-/// A recording's place on the command line, and a PID in it.
-pub type Who = (usize, u32);
-/// Calls by the row of their duration.
+/// PIDs repeat between hosts, so a process is known by its recording too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessKey {
+    /// Its place on the command line.
+    recording: usize,
+    pid: u32,
+}
+
+impl ProcessKey {
+    pub fn of<T>(row: &PerProcess<T>) -> Self {
+        Self { recording: row.origin.as_ref().map_or(0, |origin| origin.recording), pid: row.pid }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct PoolKey {
+    pub process: ProcessKey,
+    pub kind: MemoryKind,
+    pub device: Option<u32>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct RankKey {
+    pub rank: Option<u32>,
+    process: ProcessKey,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct PathKey {
+    pub process: ProcessKey,
+    /// Hashing every frame of every call would be slow, and calls with equal stacks mostly share
+    /// them. `Path` keeps the stacks alive, so no others can get their address. Zero is none.
+    stacks_address: usize,
+    pub api: Arc<str>,
+}
+
+/// Calls by column and by the row of their duration. A page has tens of thousands of columns, so
+/// each holds only its few rows that are not empty, and not a `Latency`.
 pub type Heat = Columns<BTreeMap<u8, u64>>;
 
 /// Live bytes within a column.
@@ -40,83 +75,118 @@ impl Default for Level {
 
 impl Merge for Level {
     fn merge(&mut self, later: &Self) {
-        let (lowest, highest) = (self.lowest.min(later.lowest), self.highest.max(later.highest));
-        *self = Self { lowest, highest, last: later.last };
+        self.lowest = self.lowest.min(later.lowest);
+        self.highest = self.highest.max(later.highest);
+        self.last = later.last;
     }
 }
 
+/// The calls of one API from one stack.
 pub struct Path {
     pub stacks: Option<Arc<Stacks>>,
     pub total_ns: u64,
 }
 
+/// What is needed of one recording while it is read.
+#[derive(Default)]
+struct Recording {
+    start_ns: u64,
+    start_utc_ns: u64,
+    /// An exit has no time of its own, but a clock sample comes just before each.
+    latest_clock_ns: u64,
+    /// The PIDs of the processes that have not ended.
+    running: BTreeMap<ProcessId, u32>,
+}
+
+/// All its times are in UTC.
 #[derive(Default)]
 pub struct Series {
     /// If there are any, only the APIs that match are gathered.
     globs: Vec<WildMatch>,
-    recording: usize,
-    /// When that recording began, on its own clock and in UTC, which is the clock of the charts.
-    start_ns: u64,
-    start_utc_ns: u64,
-    /// The time of its latest clock sample, one of which comes just before each exit.
-    sampled_ns: u64,
-    /// Its processes that have not ended.
-    pids: BTreeMap<ProcessId, u32>,
-    pub ends: BTreeMap<Who, u64>,
+    /// The place on the command line of the recording that is being read.
+    current: usize,
+    recording: Recording,
+    /// When each process ended, or else its recording.
+    pub ends: BTreeMap<ProcessKey, u64>,
     pub period: Option<Period>,
     pub heat_of_all: Heat,
     pub heat: FxHashMap<Arc<str>, Heat>,
-    pub memory: BTreeMap<(Who, MemoryKind, Option<u32>), Columns<Level>>,
-    /// By rank and process.
-    pub collectives: BTreeMap<(Option<u32>, Who), Columns<u64>>,
-    /// By process, the address of the stacks, and API.
-    pub paths: FxHashMap<(Who, usize, Arc<str>), Path>,
+    pub memory: BTreeMap<PoolKey, Columns<Level>>,
+    pub collectives: BTreeMap<RankKey, Columns<u64>>,
+    pub paths: FxHashMap<PathKey, Path>,
     /// Some calls are in the flame graph without their stacks, or not at all.
     pub has_too_many_stacks: bool,
 }
 
 impl Series {
     pub fn of_apis(globs: &[String]) -> Self {
-        Self { globs: globs.iter().map(|it| WildMatch::new(it)).collect(), ..Self::default() }
+        Self { globs: globs.iter().map(|glob| WildMatch::new(glob)).collect(), ..Self::default() }
     }
 
     pub fn is_chosen(&self, api: &str) -> bool {
-        self.globs.is_empty() || self.globs.iter().any(|it| it.matches(api))
+        self.globs.is_empty() || self.globs.iter().any(|glob| glob.matches(api))
     }
 
     /// For `play_watched`.
     pub fn watch(analysis: &mut Analysis<Self>, metadata: Option<&Metadata>) {
         let series = &mut analysis.sink;
         match metadata {
-            Some(Metadata::Meta(meta)) => {
-                let start = humantime::parse_rfc3339(&meta.start_utc).map_or(0, since_epoch_ns);
-                (series.start_ns, series.start_utc_ns) = (meta.start_ns, start as u64);
-                series.place(meta.start_ns);
-            }
-            Some(Metadata::Clock(sample)) => series.sampled_ns = series.place(sample.monotonic_ns),
-            Some(Metadata::Process(info)) => {
-                with_room(&mut series.pids, info.id).into_iter().for_each(|pid| *pid = info.pid);
-            }
-            Some(Metadata::Exit { process }) => {
-                series.pids.remove(process).into_iter().for_each(|pid| series.end(pid));
-            }
-            Some(_) => {}
+            Some(metadata) => series.take_metadata(metadata),
             None => {
-                std::mem::take(&mut series.pids).into_values().for_each(|pid| series.end(pid));
-                series.recording += 1;
+                series.end_all();
+                series.current += 1;
             }
         }
     }
 
+    fn take_metadata(&mut self, metadata: &Metadata) {
+        match metadata {
+            Metadata::Meta(meta) => self.begin(meta),
+            Metadata::Clock(sample) => {
+                self.recording.latest_clock_ns = self.place(sample.monotonic_ns);
+            }
+            Metadata::Process(info) => {
+                if let Some(pid) = entry_if_room(&mut self.recording.running, info.id) {
+                    *pid = info.pid;
+                }
+            }
+            Metadata::Exit { process } => {
+                if let Some(pid) = self.recording.running.remove(process) {
+                    self.end(pid);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn end_all(&mut self) {
+        for pid in std::mem::take(&mut self.recording.running).into_values() {
+            self.end(pid);
+        }
+    }
+
+    fn begin(&mut self, meta: &Meta) {
+        let start_utc_ns = humantime::parse_rfc3339(&meta.start_utc).map_or(0, since_epoch_ns);
+        self.recording.start_ns = meta.start_ns;
+        self.recording.start_utc_ns = start_utc_ns as u64;
+        self.place(meta.start_ns);
+    }
+
+    fn key_of(&self, pid: u32) -> ProcessKey {
+        ProcessKey { recording: self.current, pid }
+    }
+
     fn end(&mut self, pid: u32) {
-        if let Some(end_ns) = with_room(&mut self.ends, (self.recording, pid)) {
-            *end_ns = self.sampled_ns;
+        let process = self.key_of(pid);
+        if let Some(end_ns) = entry_if_room(&mut self.ends, process) {
+            *end_ns = self.recording.latest_clock_ns;
         }
     }
 
     /// Moves a time to UTC, and extends the period to hold it.
     fn place(&mut self, time_ns: u64) -> u64 {
-        let time_ns = self.start_utc_ns.saturating_add(time_ns.saturating_sub(self.start_ns));
+        let Recording { start_ns, start_utc_ns, .. } = self.recording;
+        let time_ns = start_utc_ns.saturating_add(time_ns.saturating_sub(start_ns));
         let period = self.period.get_or_insert(Period::new(time_ns, time_ns));
         *period = Period::new(period.start_ns.min(time_ns), period.end_ns.max(time_ns));
         time_ns
@@ -124,34 +194,39 @@ impl Series {
 
     fn add_call(&mut self, pid: u32, call: Call) {
         let Some(end_ns) = call.end_ns.filter(|_| self.is_chosen(&call.name)) else { return };
-        let (time_ns, ns) = (self.place(call.start_ns), end_ns.saturating_sub(call.start_ns));
-        let row = ((ns.max(1) as f64).log2() * f64::from(ROWS_PER_OCTAVE)) as u8;
-        *self.heat_of_all.at(time_ns).entry(row).or_default() += 1;
+        let time_ns = self.place(call.start_ns);
+        let duration_ns = end_ns.saturating_sub(call.start_ns);
+        let row = ((duration_ns.max(1) as f64).log2() * f64::from(ROWS_PER_OCTAVE)) as u8;
+        let count_in = |heat: &mut Heat| *heat.at(time_ns).entry(row).or_default() += 1;
+        count_in(&mut self.heat_of_all);
         if self.heat.len() < MAX_APIS || self.heat.contains_key(&call.name) {
-            *self.heat.entry(call.name.clone()).or_default().at(time_ns).entry(row).or_default() +=
-                1;
+            count_in(self.heat.entry(call.name.clone()).or_default());
         }
         // The time of a call inside another is a part of that one's.
         if call.parent_id.is_none() {
-            self.add_path(pid, call, ns);
+            self.add_path(pid, call, duration_ns);
         }
     }
 
-    fn add_path(&mut self, pid: u32, call: Call, ns: u64) {
-        // The table keeps the stacks alive, so no others can get their address.
-        let address = call.stacks.as_ref().map_or(0, |stacks| Arc::as_ptr(stacks).addr());
-        let (mut key, mut stacks) = (((self.recording, pid), address, call.name), call.stacks);
+    /// Past `MAX_STACKS` a new path is kept without its stacks, and past twice that not at all.
+    fn add_path(&mut self, pid: u32, call: Call, duration_ns: u64) {
+        let mut stacks = call.stacks;
+        let stacks_address = stacks.as_ref().map_or(0, |stacks| Arc::as_ptr(stacks).addr());
+        let mut key = PathKey { process: self.key_of(pid), stacks_address, api: call.name };
         if self.paths.len() >= MAX_STACKS && !self.paths.contains_key(&key) {
             self.has_too_many_stacks = true;
-            (key.1, stacks) = (0, None);
+            key.stacks_address = 0;
+            stacks = None;
         }
         if self.paths.len() < 2 * MAX_STACKS || self.paths.contains_key(&key) {
-            self.paths.entry(key).or_insert(Path { stacks, total_ns: 0 }).total_ns.merge(&ns);
+            let path = self.paths.entry(key).or_insert(Path { stacks, total_ns: 0 });
+            path.total_ns = path.total_ns.saturating_add(duration_ns);
         }
     }
 }
 
-fn with_room<K: Ord, V: Default>(series: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
+/// `None` for a new key when `MAX_SERIES` are there, which is far more than a chart draws.
+fn entry_if_room<K: Ord, V: Default>(series: &mut BTreeMap<K, V>, key: K) -> Option<&mut V> {
     (series.len() < MAX_SERIES || series.contains_key(&key)).then(|| series.entry(key).or_default())
 }
 
@@ -160,9 +235,10 @@ impl Sink for Series {
         match record.activity {
             Activity::Call(call) => self.add_call(record.pid, call),
             Activity::Collective(collective) => {
-                let Some(time_ns) = collective.execution.start_ns else { return };
-                let (time_ns, who) = (self.place(time_ns), (self.recording, record.pid));
-                if let Some(calls) = with_room(&mut self.collectives, (collective.rank, who)) {
+                let Some(start_ns) = collective.execution.start_ns else { return };
+                let time_ns = self.place(start_ns);
+                let key = RankKey { rank: collective.rank, process: self.key_of(record.pid) };
+                if let Some(calls) = entry_if_room(&mut self.collectives, key) {
                     *calls.at(time_ns) += 1;
                 }
             }
@@ -176,10 +252,11 @@ impl Sink for Series {
         time_ns: u64,
         pools: &mut dyn Iterator<Item = MemoryRow>,
     ) {
-        let (time_ns, who) = (self.place(time_ns), (self.recording, pid));
+        let time_ns = self.place(time_ns);
         for pool in pools {
+            let key = PoolKey { process: self.key_of(pid), kind: pool.kind, device: pool.device };
             if let Some(bytes) = pool.live_bytes
-                && let Some(levels) = with_room(&mut self.memory, (who, pool.kind, pool.device))
+                && let Some(levels) = entry_if_room(&mut self.memory, key)
             {
                 levels.at(time_ns).merge(&Level { lowest: bytes, highest: bytes, last: bytes });
             }

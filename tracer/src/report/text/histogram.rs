@@ -1,31 +1,29 @@
 //! A latency histogram drawn in text, a line for each power of two.
 
 use super::table::{cells, table};
+use crate::base::text::printable;
 use crate::base::units;
 use crate::model::summary::ApiRow;
 
-const BAR_CHARS: u64 = 40;
+const BAR_COLUMNS: u64 = 40;
 
 pub fn draw(api: &ApiRow) -> String {
-    let mut counts = [0u64; 64];
-    for bucket in &api.histogram {
-        let count = &mut counts[bucket.low_ns.max(1).ilog2() as usize];
-        *count = count.saturating_add(bucket.count);
-    }
+    // The count at index n is then of the calls from 2^n ns.
+    let bounds_ns = Vec::from_iter((1..u64::BITS).map(|power| 1 << power));
+    let counts = api.latency().counts_below(&bounds_ns);
     let is_used = |count: &u64| *count > 0;
-    let Some((first, last)) = counts.iter().position(is_used).zip(counts.iter().rposition(is_used))
+    let (Some(first), Some(last)) =
+        (counts.iter().position(is_used), counts.iter().rposition(is_used))
     else {
         return String::new();
     };
     let tallest = counts.iter().copied().max().unwrap_or(1);
     let line = |power: usize| {
-        let length = (u128::from(counts[power]) * u128::from(BAR_CHARS)).div_ceil(tallest.into());
-        let [low, high] = [1 << power, 2u64.saturating_mul(1 << power)].map(units::duration);
-        cells!["", low, "..", high, units::count(counts[power]), "#".repeat(length as usize)]
+        let low_ns = 1u64 << power;
+        let [low, high] = [low_ns, low_ns.saturating_mul(2)].map(units::duration);
+        let bar = "#".repeat(counts[power].saturating_mul(BAR_COLUMNS).div_ceil(tallest) as usize);
+        cells!["", low, "..", high, units::count(counts[power]), bar]
     };
-    format!(
-        "{}\n{}",
-        crate::base::text::printable(&api.name),
-        table("lrlrrl", &(first..=last).map(line).collect::<Vec<_>>())
-    )
+    let lines = Vec::from_iter((first..=last).map(line));
+    format!("{}\n{}", printable(&api.name), table("lrlrrl", &lines))
 }

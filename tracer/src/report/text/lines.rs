@@ -11,6 +11,7 @@ use crate::model::record::{Activity, Call, Record, Value};
 
 pub struct Lines<W> {
     pub out: W,
+    /// `record` cannot fail, so the first error waits here for `check`.
     error: Option<io::Error>,
 }
 
@@ -42,15 +43,18 @@ fn call_line(record: &Record, call: &Call) -> String {
         (result, Some(error)) => format!(" = {result} {error}"),
         (result, None) => format!(" = {result}"),
     };
-    let length = call
-        .end_ns
-        .map_or("no return seen".into(), |end| units::duration(end.saturating_sub(call.start_ns)));
-    let (seconds, micros) = (call.start_ns / 1_000_000_000, call.start_ns / 1000 % 1_000_000);
-    let caller = call.stacks.as_ref().and_then(|it| it.caller());
-    let length = caller.map_or(length.clone(), |caller| format!("{length}, at {caller}"));
-    let (pid, tid) = (record.pid, record.tid.unwrap_or(0));
+    let length = match call.end_ns {
+        Some(end_ns) => units::duration(end_ns.saturating_sub(call.start_ns)),
+        None => "no return seen".to_owned(),
+    };
+    let caller = call.stacks.as_ref().and_then(|stacks| stacks.caller());
+    let caller = caller.map(|caller| format!(", at {caller}")).unwrap_or_default();
+    let seconds = call.start_ns / 1_000_000_000;
+    let micros = call.start_ns / 1000 % 1_000_000;
     printable(&format!(
-        "{seconds}.{micros:06} {pid}/{tid} {}({}){result}  <{length}>",
+        "{seconds}.{micros:06} {}/{} {}({}){result}  <{length}{caller}>",
+        record.pid,
+        record.tid.unwrap_or(0),
         call.name,
         arguments.join(", ")
     ))

@@ -1,90 +1,101 @@
 //! `report --memory`: live bytes by library and by call site.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::table::{cells, table};
+use super::table::{cells, more_line, section, table};
 use crate::base::text::printable;
 use crate::base::units;
 use crate::model::record::MemoryKind;
-use crate::model::summary::{AllocationSiteRow, PerProcess, Summary};
+use crate::model::summary::{AllocationSiteRow, OutOfMemoryRow, PerProcess, ProcessRow, Summary};
+use crate::report::names::or_unknown;
 
 const SITES: usize = 15;
 const OUTER_FRAMES: usize = 3;
 
+const POOL_ADVICE: &str = "\
+    In the framework's pool a line is the trigger, not owner: it made the pool grow, and other code may hold\n\
+    the tensors. For owners take the framework's own memory snapshot (torch.npu.memory._dump_snapshot, or torch.cuda's).\n";
+const STACKS_ADVICE: &str = "Record with --stacks to see the functions inside each library.\n";
+
 pub fn render(summary: &Summary) -> String {
-    let mut text = String::new();
-    for process in &summary.processes {
-        let own = summary.allocation_sites.iter().filter(|it| it.process == process.process);
-        let sites: Vec<_> =
-            own.map(|it| &it.row).filter(|it| it.kind != MemoryKind::Reserved).collect();
-        if sites.is_empty() {
-            continue;
-        }
-        let since = if process.row.attached_late {
-            "; only what was allocated since the attach"
-        } else {
-            ""
-        };
-        text += &format!("{}{since}\n", printable(&summary.name_of(process)));
-        for PerProcess { row, .. } in
-            summary.out_of_memory.iter().filter(|it| it.process == process.process)
-        {
-            let asked = row.requested_bytes.map_or("?".into(), units::bytes);
-            let after = units::duration(row.time_ns.saturating_sub(summary.meta.trace.start_ns));
-            let line = format!(
-                "First out of memory after {after}: {} asked for {asked} with {} live",
-                row.name,
-                units::bytes(row.live_bytes)
-            );
-            text += &(printable(&line) + "\n");
-        }
-        text += &["", &by_library(&sites), &by_site(&sites), &advice(&sites)].join("\n");
-    }
+    let mut text: String =
+        summary.processes.iter().map(|process| of_process(summary, process)).collect();
     if text.is_empty() {
-        text = "No allocation is known by its caller.\n".to_owned();
+        text += "No allocation is known by its caller.\n";
     }
-    text + &summary.coverage.notes.iter().map(|note| printable(note) + "\n").collect::<String>()
+    text.extend(summary.coverage.notes.iter().map(|note| printable(note) + "\n"));
+    text
 }
 
-fn by_library(sites: &[&AllocationSiteRow]) -> String {
-    let has_pool = sites.iter().any(|site| site.in_pool);
-    let mut libraries = BTreeMap::<_, u64>::new();
-    for site in sites {
-        let live = libraries
-            .entry((site.caller.library.as_deref().unwrap_or("?"), site.kind, site.in_pool))
-            .or_default();
-        *live = live.saturating_add(site.live_bytes);
+fn of_process(summary: &Summary, process: &PerProcess<ProcessRow>) -> String {
+    let sites: Vec<_> = summary
+        .allocation_sites
+        .iter()
+        .filter(|site| site.process == process.process && site.row.kind != MemoryKind::Reserved)
+        .map(|site| &site.row)
+        .collect();
+    if sites.is_empty() {
+        return String::new();
     }
-    let mut libraries = Vec::from_iter(libraries);
-    libraries.sort_by_key(|(_, live)| std::cmp::Reverse(*live));
-    let row = |((library, kind, in_pool), live): ((&str, MemoryKind, bool), u64)| {
-        let remark = match (in_pool, has_pool && live > 0) {
-            (true, _) => "the framework's pool",
-            (false, true) => "<- outside the framework's allocator",
-            (false, false) => "",
-        };
-        cells![library, kind.name(), units::bytes(live), remark]
-    };
-    table(
-        "llrl",
-        &[cells!["LIBRARY", "kind", "live"]]
-            .into_iter()
-            .chain(libraries.into_iter().map(row))
-            .collect::<Vec<_>>(),
+    let mut heading = printable(&summary.name_of(process));
+    if process.row.attached_late {
+        heading += "; only what was allocated since the attach";
+    }
+    heading += "\n";
+    for failure in summary.out_of_memory.iter().filter(|failure| failure.process == process.process)
+    {
+        heading += &out_of_memory(&failure.row, summary.meta.trace.start_ns);
+    }
+    [heading, by_library(&sites), by_site(&sites), advice(&sites)].join("\n")
+}
+
+fn out_of_memory(failure: &OutOfMemoryRow, start_ns: u64) -> String {
+    format!(
+        "First out of memory after {}: {} asked for {} with {} live\n",
+        units::duration(failure.time_ns.saturating_sub(start_ns)),
+        printable(&failure.name),
+        or_unknown(failure.requested_bytes, units::bytes),
+        units::bytes(failure.live_bytes)
     )
 }
 
+/// What the table of libraries has a row for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Owner<'a> {
+    library: &'a str,
+    kind: MemoryKind,
+    in_pool: bool,
+}
+
+fn by_library(sites: &[&AllocationSiteRow]) -> String {
+    let mut live_by_owner = BTreeMap::<_, u64>::new();
+    for site in sites {
+        let library = site.caller.library.as_deref().unwrap_or("?");
+        let owner = Owner { library, kind: site.kind, in_pool: site.in_pool };
+        let live_bytes = live_by_owner.entry(owner).or_default();
+        *live_bytes = live_bytes.saturating_add(site.live_bytes);
+    }
+    let mut owners = Vec::from_iter(live_by_owner);
+    owners.sort_by_key(|&(_, live_bytes)| Reverse(live_bytes));
+    let has_pool = sites.iter().any(|site| site.in_pool);
+    let rows = owners.into_iter().map(|(owner, live_bytes)| {
+        let remark = if owner.in_pool {
+            "the framework's pool"
+        } else if has_pool && live_bytes > 0 {
+            "<- outside the framework's allocator"
+        } else {
+            ""
+        };
+        cells![owner.library, owner.kind.name(), units::bytes(live_bytes), remark]
+    });
+    section("llrl", cells!["LIBRARY", "kind", "live"], rows, usize::MAX)
+}
+
 fn by_site(sites: &[&AllocationSiteRow]) -> String {
-    let has_oom = sites.iter().any(|site| site.bytes_at_oom.is_some());
-    let mut rows = vec![cells![
-        "live",
-        "blocks",
-        "oldest",
-        "growth",
-        "at peak",
-        if has_oom { "at OOM" } else { "" },
-        "CALL SITE"
-    ]];
+    let at_oom = if sites.iter().any(|site| site.bytes_at_oom.is_some()) { "at OOM" } else { "" };
+    let mut rows =
+        vec![cells!["live", "blocks", "oldest", "growth", "at peak", at_oom, "CALL SITE"]];
     for site in sites.iter().take(SITES) {
         rows.push(cells![
             units::bytes(site.live_bytes),
@@ -95,30 +106,27 @@ fn by_site(sites: &[&AllocationSiteRow]) -> String {
             site.bytes_at_oom.map(units::bytes).unwrap_or_default(),
             site.caller,
         ]);
-        let outer = site
-            .stacks
-            .stack
-            .iter()
-            .skip(1)
-            .take(OUTER_FRAMES)
-            .filter(|frame| frame.function.is_some())
-            .map(|frame| format!("  from {frame}"));
-        let role = if site.in_pool { " (trigger, not owner)" } else { "" };
-        let python = site.python.iter().map(|frame| format!("  at {frame}{role}"));
-        rows.extend(outer.chain(python).map(|line| cells!["", "", "", "", "", "", line]));
+        rows.extend(outer_callers(site).map(|line| cells!["", "", "", "", "", "", line]));
     }
-    let more =
-        sites.len().checked_sub(SITES + 1).map(|more| format!("{} more (--json)\n", more + 1));
-    table("rrrrrrl", &rows) + &more.unwrap_or_default()
+    table("rrrrrrl", &rows) + &more_line(sites.len(), SITES, "--json")
+}
+
+/// The lines under a call site: the native functions that led to it, and then the Python line.
+fn outer_callers(site: &AllocationSiteRow) -> impl Iterator<Item = String> {
+    let frames = site.stacks.stack.iter().skip(1).take(OUTER_FRAMES);
+    let native =
+        frames.filter(|frame| frame.function.is_some()).map(|frame| format!("  from {frame}"));
+    let role = if site.in_pool { " (trigger, not owner)" } else { "" };
+    native.chain(site.python.iter().map(move |frame| format!("  at {frame}{role}")))
 }
 
 fn advice(sites: &[&AllocationSiteRow]) -> String {
-    let pool = "In the framework's pool a line is the trigger, not owner: it made the pool grow, and other code may hold\n\
-                the tensors. For owners take the framework's own memory snapshot (torch.npu.memory._dump_snapshot, or torch.cuda's).\n";
-    let stacks = "Record with --stacks to see the functions inside each library.\n";
-    let due = [
-        (sites.iter().any(|site| site.in_pool), pool),
-        (sites.iter().all(|site| site.stacks.stack.is_empty()), stacks),
-    ];
-    due.into_iter().filter_map(|(is_due, text)| is_due.then_some(text)).collect()
+    let mut advice = String::new();
+    if sites.iter().any(|site| site.in_pool) {
+        advice += POOL_ADVICE;
+    }
+    if sites.iter().all(|site| site.stacks.stack.is_empty()) {
+        advice += STACKS_ADVICE;
+    }
+    advice
 }

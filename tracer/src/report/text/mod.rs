@@ -1,6 +1,7 @@
 //! Results as text for a terminal.
 
-pub mod histogram;
+pub mod diff;
+mod histogram;
 pub mod lines;
 pub mod memory;
 pub mod screen;

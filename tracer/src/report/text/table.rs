@@ -1,35 +1,60 @@
 //! Columns of text.
 
+use std::iter;
+
 use crate::base::text::printable;
+use crate::report::width::{cut, width_of};
 
-const MAX_CELL_CHARS: usize = 60;
+const MAX_CELL_COLUMNS: usize = 60;
+/// The last column is never cut, and one huge cell in it must not pad all the others to its size.
+const MAX_PADDED_COLUMNS: usize = 1024;
 
-/// `alignment` has `l` or `r` for each column. The last one is never cut.
+/// `alignment` has `l` or `r` for each column. Long cells are cut, except in the last column.
 pub fn table(alignment: &str, rows: &[Vec<String>]) -> String {
-    let last = alignment.len() - 1;
-    let clean = |(column, cell): (usize, &String)| {
+    let last_column = alignment.len() - 1;
+    let fitted = |(column, cell): (usize, &String)| {
         let cell = printable(cell);
-        match column == last || cell.chars().count() <= MAX_CELL_CHARS {
-            true => cell,
-            false => cell.chars().take(MAX_CELL_CHARS - 3).chain("...".chars()).collect(),
-        }
+        if column == last_column { cell } else { cut(cell, MAX_CELL_COLUMNS, "...") }
     };
     let rows: Vec<Vec<_>> =
-        rows.iter().map(|row| row.iter().enumerate().map(clean).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+        rows.iter().map(|row| row.iter().enumerate().map(fitted).collect()).collect();
+    let widest = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        cells.map(|cell| width_of(cell)).max().unwrap_or(0).min(MAX_PADDED_COLUMNS)
     };
-    let widths: Vec<_> = (0..=last).map(|column| width(column).unwrap_or(0).min(1024)).collect();
+    let widths: Vec<_> = (0..=last_column).map(widest).collect();
+
     let mut text = String::new();
     for row in &rows {
-        let pad = |((cell, &width), side): ((&String, &usize), char)| match side {
-            'r' => format!("{cell:>width$}"),
-            _ => format!("{cell:width$}"),
-        };
-        let cells: Vec<_> = row.iter().zip(&widths).zip(alignment.chars()).map(pad).collect();
-        text.extend([cells.join("  ").trim_end(), "\n"]);
+        let mut line = String::new();
+        for ((cell, width), side) in row.iter().zip(&widths).zip(alignment.chars()) {
+            // `format!` would pad by characters, and not by columns.
+            let padding = " ".repeat(width.saturating_sub(width_of(cell)));
+            let [left, right] = if side == 'r' { [&padding, cell] } else { [cell, &padding] };
+            line.extend([left, right, "  "]);
+        }
+        text.extend([line.trim_end(), "\n"]);
     }
     text
+}
+
+/// The first `limit` rows under their titles, or nothing if there are no rows.
+pub fn section(
+    alignment: &str,
+    titles: Vec<String>,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+    limit: usize,
+) -> String {
+    if rows.len() == 0 {
+        return String::new();
+    }
+    let more = more_line(rows.len(), limit, "--json");
+    table(alignment, &Vec::from_iter(iter::once(titles).chain(rows.take(limit)))) + &more
+}
+
+/// Says how many of `rows` are past `limit`, if any are, and which option shows them.
+pub fn more_line(rows: usize, limit: usize, option: &str) -> String {
+    if rows > limit { format!("{} more ({option})\n", rows - limit) } else { String::new() }
 }
 
 /// A row of anything that can be shown.
@@ -37,3 +62,10 @@ macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 pub(crate) use cells;
+
+#[test]
+fn wide_characters_line_up() {
+    let rows =
+        [cells!["KERNELS", "次数", "x"], cells!["矩阵乘", 7, "y"], cells!["add", 12345, "z"]];
+    assert_eq!(table("lrl", &rows), "KERNELS   次数  x\n矩阵乘       7  y\nadd      12345  z\n");
+}

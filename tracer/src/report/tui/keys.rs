@@ -21,12 +21,13 @@ pub enum Key {
 
 /// Sequences that mean nothing here are dropped whole, so that their letters press no keys.
 pub fn parse(input: &str) -> Vec<Key> {
-    let (mut keys, mut rest) = (Vec::new(), input.chars().peekable());
+    let mut keys = Vec::new();
+    let mut rest = input.chars().peekable();
     while let Some(character) = rest.next() {
         keys.extend(match character {
-            '\x1b' if rest.next_if(|it| matches!(it, '[' | 'O')).is_some() => {
+            '\x1b' if rest.next_if(|next| matches!(next, '[' | 'O')).is_some() => {
                 let parameters: String =
-                    std::iter::from_fn(|| rest.next_if(|it| (' '..'@').contains(it))).collect();
+                    std::iter::from_fn(|| rest.next_if(|next| (' '..'@').contains(next))).collect();
                 rest.next().and_then(|last| sequence(&parameters, last))
             }
             '\x1b' => Some(Key::Escape),
@@ -40,6 +41,7 @@ pub fn parse(input: &str) -> Vec<Key> {
     keys
 }
 
+/// The key of an escape sequence, which is `ESC [` or `ESC O`, parameters and a last character.
 fn sequence(parameters: &str, last: char) -> Option<Key> {
     Some(match (parameters, last) {
         (_, 'A') => Key::Up,

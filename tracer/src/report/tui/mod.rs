@@ -3,10 +3,14 @@
 
 mod chart;
 pub mod draw;
+mod draw_table;
 pub mod keys;
 mod model;
 mod panes;
+mod popups;
 mod table;
+#[cfg(test)]
+pub mod testing;
 mod view;
 
 pub use model::TopModel;

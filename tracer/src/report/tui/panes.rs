@@ -1,16 +1,20 @@
 //! The four tables.
 
-use super::model::{RATE_NS, TopModel, rows_of};
-use super::table::Holds::{Figure, Identifier, Text};
+use std::ops::{Index, IndexMut};
+
+use super::model::{CallCounts, TopModel, entries_of, rows_of, scaled};
+use super::table::ColumnKind::{Figure, Identifier, Text};
 use super::table::{Cell, Column, Row, Table, column};
 use crate::base::units;
 use crate::model::event::ProcessId;
 use crate::model::record::MemoryKind;
 use crate::model::summary::{ApiRow, PerProcess, ProcessRow};
 use crate::report::merged;
-use crate::report::text::screen::short_command;
+use crate::report::names::{
+    api_name, estimate_mark, lower_bound_mark, memory_place, short_command,
+};
 
-const PROCESSES: &[Column] = &[
+const PROCESS_COLUMNS: &[Column] = &[
     column("PID", Identifier, 0),
     column("rank", Identifier, 0),
     column("command", Text, 0),
@@ -19,7 +23,7 @@ const PROCESSES: &[Column] = &[
     column("cost", Figure, 100),
     column("state", Text, 0),
 ];
-const APIS: &[Column] = &[
+const API_COLUMNS: &[Column] = &[
     column("API", Text, 0),
     column("calls/s", Figure, 0),
     column("busy", Figure, 78),
@@ -30,22 +34,72 @@ const APIS: &[Column] = &[
     column("p99", Figure, 60),
     column("max", Figure, 100),
 ];
-const MEMORY: &[Column] = &[
+const MEMORY_COLUMNS: &[Column] = &[
     column("MEMORY", Text, 0),
     column("growth", Figure, 0),
     column("peak", Figure, 0),
     column("allocs", Figure, 56),
     column("frees", Figure, 56),
 ];
-const KERNELS: &[Column] =
+const KERNEL_COLUMNS: &[Column] =
     &[column("KERNELS", Text, 0), column("launches", Figure, 0), column("on device", Figure, 0)];
 
-/// The column that each table is first sorted by.
-pub const FIRST_ORDER: [usize; 4] = [0, 5, 1, 1];
+const SECOND_NS: u64 = 1_000_000_000;
 /// A call that has been open for this long is worth a look.
-const LONG_CALL_NS: u64 = 1_000_000_000;
+const LONG_CALL_NS: u64 = SECOND_NS;
 
-fn count(count: u64) -> String {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pane {
+    Processes,
+    Apis,
+    Memory,
+    Kernels,
+}
+
+impl Pane {
+    /// In the order of the Tab key.
+    pub const ALL: [Self; 4] = [Self::Processes, Self::Apis, Self::Memory, Self::Kernels];
+
+    /// The pane that is `steps` further on, or back, going round at the ends.
+    pub fn step(self, steps: isize) -> Self {
+        Self::ALL[(self as isize + steps).rem_euclid(Self::ALL.len() as isize) as usize]
+    }
+
+    /// The column that the pane is sorted by until the user chooses another.
+    pub fn first_sorted_by(self) -> usize {
+        let (columns, title) = match self {
+            Self::Processes => (PROCESS_COLUMNS, "PID"),
+            Self::Apis => (API_COLUMNS, "total"),
+            Self::Memory => (MEMORY_COLUMNS, "growth"),
+            Self::Kernels => (KERNEL_COLUMNS, "launches"),
+        };
+        columns.iter().position(|column| column.title == title).expect("the pane has that column")
+    }
+
+    pub fn is_filtered(self) -> bool {
+        matches!(self, Self::Apis | Self::Kernels)
+    }
+}
+
+/// One value for each pane, in the order of `Pane::ALL`.
+pub struct PerPane<T>(pub [T; Pane::ALL.len()]);
+
+impl<T> Index<Pane> for PerPane<T> {
+    type Output = T;
+
+    fn index(&self, pane: Pane) -> &T {
+        &self.0[pane as usize]
+    }
+}
+
+impl<T> IndexMut<Pane> for PerPane<T> {
+    fn index_mut(&mut self, pane: Pane) -> &mut T {
+        &mut self.0[pane as usize]
+    }
+}
+
+/// A count in at most seven columns.
+fn short_count(count: u64) -> String {
     match count {
         0..1_000_000 => units::count(count),
         1_000_000..1_000_000_000 => format!("{:.1} M", count as f64 / 1e6),
@@ -53,115 +107,104 @@ fn count(count: u64) -> String {
     }
 }
 
-fn scaled(amount: u64, times: u64, over: u64) -> u64 {
-    (amount as f64 * times as f64 / over.max(1) as f64).round() as u64
-}
-
-fn mark(is_estimate: bool) -> &'static str {
-    if is_estimate { "~" } else { "" }
-}
-
-/// With that of the calls that sampling missed, taken to be like those seen.
-fn time_in(api: &ApiRow) -> Option<u64> {
-    api.total_ns
-        .map(|ns| if api.sampled.is_some() { scaled(ns, api.all_calls(), api.calls) } else { ns })
-}
-
-pub fn processes(watch: &TopModel) -> Table {
-    let all = &watch.summary.processes;
+/// A row's key is its `ProcessId`, or empty for the row that adds up all processes.
+pub fn processes(model: &TopModel) -> Table {
+    let summary = &model.summary;
     // A launcher has no runtime, and is only worth its line until something else has one.
-    let has_runtime = |of: &&PerProcess<ProcessRow>| {
-        of.row.probed_functions > 0 || watch.summary.apis.iter().any(|it| it.process == of.process)
+    let has_runtime = |process: &&PerProcess<ProcessRow>| {
+        process.row.probed_functions > 0
+            || rows_of(&summary.apis, Some(process.process)).next().is_some()
     };
-    let mut shown: Vec<_> = all.iter().filter(has_runtime).collect();
+    let mut shown: Vec<_> = summary.processes.iter().filter(has_runtime).collect();
     if shown.is_empty() {
-        shown.extend(all.iter().filter(|of| !watch.has_ended(of.process)));
+        shown.extend(summary.processes.iter().filter(|process| !model.has_ended(process.process)));
     }
     let mut rows = Vec::new();
     if shown.len() > 1 {
-        let name = units::counted(shown.len() as u64, "process");
-        let (rate, memory) = (call_rate(watch, None), device_memory(watch, None));
-        let cells = [
-            Cell::text("all"),
-            Cell::default(),
-            Cell::text(&name),
-            rate,
-            memory,
-            Cell::default(),
-            Cell::default(),
-        ];
-        rows.push(Row { key: String::new(), cells: cells.into() });
+        rows.push(row_of_all(model, shown.len()));
     }
     let pinned = rows.len();
-    rows.extend(shown.into_iter().map(|of| process_row(watch, of)));
-    Table { columns: PROCESSES, rows, pinned }
+    rows.extend(shown.into_iter().map(|process| process_row(model, process)));
+    Table { columns: PROCESS_COLUMNS, rows, pinned }
 }
 
-fn process_row(
-    watch: &TopModel,
-    PerProcess { pid, process, row, .. }: &PerProcess<ProcessRow>,
-) -> Row {
-    let number = |number: u32| Cell::figure("", Some(number.into()), |it| it.to_string());
-    let cost = row.added_ns.map(|ns| scaled(ns, 1000, watch.summary.meta.duration_ns));
+fn row_of_all(model: &TopModel, processes: usize) -> Row {
+    let cells = vec![
+        Cell::text("all"),
+        Cell::default(),
+        Cell::text(&units::counted(processes as u64, "process")),
+        call_rate(model, None),
+        device_memory(model, None),
+        Cell::default(),
+        Cell::default(),
+    ];
+    Row { key: String::new(), cells }
+}
+
+fn process_row(model: &TopModel, entry: &PerProcess<ProcessRow>) -> Row {
+    let PerProcess { pid, process, row, .. } = entry;
+    let number = |number: u32| Cell::figure("", Some(number.into()), |number| number.to_string());
+    let cost = row.added_ns.map(|ns| scaled(ns, 1000, model.summary.meta.duration_ns));
     let cells = vec![
         number(*pid),
         row.rank.map_or(Cell::text("-"), number),
         Cell::text(&short_command(&row.command)),
-        call_rate(watch, Some(*process)),
-        device_memory(watch, Some(*process)),
+        call_rate(model, Some(*process)),
+        device_memory(model, Some(*process)),
         Cell::figure("", cost, |permille| format!("{:.1}%", permille as f64 / 10.0)),
-        state(watch, *process, row),
+        state(model, *process, row),
     ];
     Row { key: process.to_string(), cells }
 }
 
-fn call_rate(watch: &TopModel, process: Option<ProcessId>) -> Cell {
-    let (apis, span_ns) = watch.recent_apis(process, RATE_NS);
-    let rate = scaled(apis.iter().map(ApiRow::all_calls).sum(), 1_000_000_000, span_ns);
-    Cell::figure(mark(apis.iter().any(|api| api.sampled.is_some())), Some(rate), count)
+fn call_rate(model: &TopModel, process: Option<ProcessId>) -> Cell {
+    let rates = model.rates(process);
+    let calls = merged::sum(rates.by_api.values().map(|counts| counts.all));
+    let mark = estimate_mark(rates.by_api.values().any(|counts| counts.is_estimate));
+    Cell::figure(mark, Some(scaled(calls, SECOND_NS, rates.span_ns)), short_count)
 }
 
-fn device_memory(watch: &TopModel, process: Option<ProcessId>) -> Cell {
-    let is_held = |of: &&PerProcess<_>| !watch.has_ended(of.process);
-    let rows = rows_of(&watch.summary.memory, process).filter(is_held).map(|of| &of.row);
-    let mut on_device =
-        rows.filter(|row| matches!(row.kind, MemoryKind::Device | MemoryKind::Pool));
-    let bytes = on_device.try_fold(0u64, |sum, row| Some(sum.saturating_add(row.live_bytes?)));
+fn device_memory(model: &TopModel, process: Option<ProcessId>) -> Cell {
+    let bytes = entries_of(&model.summary.memory, process)
+        .filter(|pool| !model.has_ended(pool.process))
+        .filter(|pool| matches!(pool.row.kind, MemoryKind::Device | MemoryKind::Pool))
+        .try_fold(0u64, |sum, pool| Some(sum.saturating_add(pool.row.live_bytes?)));
     Cell::figure("+", bytes, units::bytes)
 }
 
-fn state(watch: &TopModel, process: ProcessId, row: &ProcessRow) -> Cell {
-    let meta = &watch.summary.meta;
-    let open = rows_of(&watch.summary.in_flight, Some(process)).map(|of| &of.row);
-    let aged = open.map(|call| {
-        ((meta.trace.start_ns + meta.duration_ns).saturating_sub(call.start_ns), &call.name)
-    });
-    match aged.max().filter(|(age_ns, _)| *age_ns >= LONG_CALL_NS) {
-        _ if watch.has_ended(process) => Cell::text("ended"),
-        Some((age_ns, name)) => {
-            Cell::text(&format!("{} in {}", units::duration(age_ns), merged::api_name(name)))
-                .alarming(true)
-        }
-        None if row.probed_functions == 0 => Cell::text("no runtime loaded"),
-        None => Cell::text("traced"),
+fn state(model: &TopModel, process: ProcessId, row: &ProcessRow) -> Cell {
+    if model.has_ended(process) {
+        return Cell::text("ended");
     }
+    let open_calls = entries_of(&model.summary.in_flight, Some(process));
+    if let Some(oldest) = open_calls.min_by_key(|call| call.row.start_ns) {
+        let age_ns = model.summary.end_ns(oldest).saturating_sub(oldest.row.start_ns);
+        if age_ns >= LONG_CALL_NS {
+            let text = format!("{} in {}", units::duration(age_ns), api_name(&oldest.row.name));
+            return Cell::text(&text).alarming(true);
+        }
+    }
+    Cell::text(if row.probed_functions == 0 { "no runtime loaded" } else { "traced" })
 }
 
-pub fn apis(watch: &TopModel, process: Option<ProcessId>, apis: &[ApiRow]) -> Table {
-    let (latest, span_ns) = watch.recent_apis(process, RATE_NS);
+/// A row's key is the API's symbol.
+pub fn apis(model: &TopModel, process: Option<ProcessId>, apis: &[ApiRow]) -> Table {
+    let rates = model.rates(process);
     let row = |api: &ApiRow| {
-        let (latest, mark) =
-            (latest.iter().find(|it| it.name == api.name), mark(api.sampled.is_some()));
-        let rate = latest.map(|it| scaled(it.all_calls(), 1_000_000_000, span_ns));
-        let busy = latest.and_then(time_in).map(|ns| scaled(ns, 1_000_000, span_ns));
+        let latest = rates.by_api.get(&*api.name).copied();
+        let rate = latest.map(|counts| scaled(counts.all, SECOND_NS, rates.span_ns));
+        let busy =
+            latest.and_then(CallCounts::total_ns).map(|ns| scaled(ns, 1_000_000, rates.span_ns));
+        let is_sampled = api.sampled.is_some();
+        let mark = estimate_mark(is_sampled);
         let mut cells = vec![
-            Cell::text(&merged::api_name(&api.name)),
-            Cell::figure(mark, rate, count),
+            Cell::text(&api_name(&api.name)),
+            Cell::figure(mark, rate, short_count),
             Cell::figure(mark, busy, |millionths| format!("{:.0}%", millionths as f64 / 1e4)),
-            Cell::figure(mark, Some(api.all_calls()), count),
-            Cell::figure(if api.sampled.is_some() { "≥" } else { "" }, Some(api.errors), count)
+            Cell::figure(mark, Some(api.all_calls()), short_count),
+            Cell::figure(lower_bound_mark(is_sampled), Some(api.errors), short_count)
                 .alarming(api.errors > 0),
-            Cell::figure(mark, time_in(api), units::duration),
+            Cell::figure(mark, CallCounts::of(api).total_ns(), units::duration),
         ];
         cells.extend([api.p50_ns, api.p99_ns, api.max_ns].map(|ns| match ns {
             None if api.calls == 0 => Cell::text("-"),
@@ -169,42 +212,45 @@ pub fn apis(watch: &TopModel, process: Option<ProcessId>, apis: &[ApiRow]) -> Ta
         }));
         Row { key: api.name.to_string(), cells }
     };
-    Table { columns: APIS, rows: apis.iter().map(row).collect(), pinned: 0 }
+    Table { columns: API_COLUMNS, rows: apis.iter().map(row).collect(), pinned: 0 }
 }
 
-pub fn memory(watch: &TopModel, process: Option<ProcessId>) -> Table {
+pub fn memory(model: &TopModel, process: Option<ProcessId>) -> Table {
     // Only frees of older memory make a row without allocations, and it has no size to show.
-    let rows = rows_of(&watch.summary.memory, process).filter(|of| of.row.allocations > 0);
-    let is_single =
-        rows.clone().map(|of| of.process).min() == rows.clone().map(|of| of.process).max();
-    let rows = rows.map(|PerProcess { pid, process, row, .. }| {
-        let place = merged::memory_place(row);
-        let mark = if row.live_bytes.is_none() { "≥" } else { "" };
+    let pools: Vec<_> = entries_of(&model.summary.memory, process)
+        .filter(|pool| pool.row.allocations > 0)
+        .collect();
+    let is_one_process = pools.iter().all(|pool| pool.process == pools[0].process);
+    let rows = pools.iter().map(|PerProcess { pid, process, row, .. }| {
+        let place = memory_place(row);
+        let name = if is_one_process { place.clone() } else { format!("{pid} {place}") };
+        let mark = lower_bound_mark(row.live_bytes.is_none());
         let cells = vec![
-            Cell::text(&if is_single { place.clone() } else { format!("{pid} {place}") }),
+            Cell::text(&name),
             Cell::figure("+", row.live_bytes, units::bytes),
             Cell::figure("+", row.peak_bytes, units::bytes),
-            Cell::figure(mark, Some(row.allocations), count),
-            Cell::figure(mark, Some(row.frees), count),
+            Cell::figure(mark, Some(row.allocations), short_count),
+            Cell::figure(mark, Some(row.frees), short_count),
         ];
         Row { key: format!("{process} {place}"), cells }
     });
-    Table { columns: MEMORY, rows: rows.collect(), pinned: 0 }
+    Table { columns: MEMORY_COLUMNS, rows: rows.collect(), pinned: 0 }
 }
 
-pub fn kernels(watch: &TopModel, process: Option<ProcessId>) -> Table {
-    let summary = &watch.summary;
-    let kernels = merged::kernels(rows_of(&summary.kernels, process).map(|of| &of.row));
-    let apis = rows_of(&summary.apis, process).map(|of| &of.row);
-    let mark = if merged::misses_launches(apis, &summary.coverage) { "≥" } else { "" };
+pub fn kernels(model: &TopModel, process: Option<ProcessId>) -> Table {
+    let summary = &model.summary;
+    let kernels = merged::kernels(rows_of(&summary.kernels, process));
+    let apis = rows_of(&summary.apis, process);
+    let mark = lower_bound_mark(merged::misses_launches(apis, &summary.coverage));
     let rows = kernels.iter().map(|kernel| Row {
         key: kernel.name.to_string(),
         cells: vec![
             Cell::text(&kernel.name),
-            Cell::figure(mark, Some(kernel.launches), count),
+            Cell::figure(mark, Some(kernel.launches), short_count),
             Cell::figure(mark, kernel.device_ns, units::duration),
         ],
     });
-    let columns = if summary.meta.device_times { KERNELS } else { &KERNELS[..2] };
+    let without_device_time = &KERNEL_COLUMNS[..KERNEL_COLUMNS.len() - 1];
+    let columns = if summary.meta.device_times { KERNEL_COLUMNS } else { without_device_time };
     Table { columns, rows: rows.collect(), pinned: 0 }
 }

@@ -1,9 +1,10 @@
 //! A table that can be sorted by any column, and a selection that stays with its row.
 
 use crate::base::text::printable;
+use crate::report::names::or_unknown;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Holds {
+pub enum ColumnKind {
     /// Shares the room that the other columns leave.
     Text,
     Identifier,
@@ -12,19 +13,20 @@ pub enum Holds {
 
 pub struct Column {
     pub title: &'static str,
-    pub holds: Holds,
+    pub kind: ColumnKind,
     /// Left out of a narrower pane, unless the table is sorted by it.
     pub least_pane_width: u16,
 }
 
-pub const fn column(title: &'static str, holds: Holds, least_pane_width: u16) -> Column {
-    Column { title, holds, least_pane_width }
+pub const fn column(title: &'static str, kind: ColumnKind, least_pane_width: u16) -> Column {
+    Column { title, kind, least_pane_width }
 }
 
 #[derive(Default)]
 pub struct Cell {
     pub text: String,
-    value: Option<u64>,
+    /// What a column of figures is sorted by.
+    pub value: Option<u64>,
     pub is_alarming: bool,
 }
 
@@ -35,7 +37,7 @@ impl Cell {
 
     /// `mark` says how a known figure is not exact.
     pub fn figure(mark: &str, value: Option<u64>, show: impl Fn(u64) -> String) -> Self {
-        let text = value.map_or("?".to_owned(), |value| format!("{mark}{}", show(value)));
+        let text = or_unknown(value, |value| format!("{mark}{}", show(value)));
         Self { text, value, is_alarming: false }
     }
 
@@ -45,6 +47,7 @@ impl Cell {
 }
 
 pub struct Row {
+    /// Stays the same from one update to the next, so that a selection can follow the row.
     pub key: String,
     pub cells: Vec<Cell>,
 }
@@ -56,18 +59,19 @@ pub struct Table {
     pub pinned: usize,
 }
 
+/// How one table is sorted, and which row is selected.
 #[derive(Default)]
 pub struct Cursor {
     pub sorted_by: usize,
     pub is_reversed: bool,
-    /// `None` follows the first row.
+    /// Of the selected row. `None` selects whichever row is first.
     pub key: Option<String>,
 }
 
 impl Cursor {
     /// Figures go down and all else goes up, unless reversed.
     pub fn descends(&self, table: &Table) -> bool {
-        (table.columns[self.sorted_by].holds == Holds::Figure) != self.is_reversed
+        (table.columns[self.sorted_by].kind == ColumnKind::Figure) != self.is_reversed
     }
 
     pub fn sort(&self, table: &mut Table) {
@@ -81,6 +85,10 @@ impl Cursor {
 
     pub fn index(&self, table: &Table) -> usize {
         table.rows.iter().position(|row| Some(&row.key) == self.key.as_ref()).unwrap_or(0)
+    }
+
+    pub fn selected<'a>(&self, table: &'a Table) -> Option<&'a Row> {
+        table.rows.get(self.index(table))
     }
 
     pub fn step(&mut self, table: &Table, rows: isize) {

@@ -3,15 +3,11 @@
 use wildmatch::WildMatch;
 
 use super::keys::Key;
-use super::model::{RECENT_NS, TopModel};
-use super::panes;
+use super::model::TopModel;
+use super::panes::{self, Pane, PerPane};
 use super::table::{Cursor, Table};
 use crate::model::summary::ApiRow;
 
-pub const PROCESSES: usize = 0;
-pub const APIS: usize = 1;
-pub const MEMORY: usize = 2;
-pub const KERNELS: usize = 3;
 const PAGE_ROWS: isize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,11 +20,13 @@ pub enum Mode {
 }
 
 pub struct View {
+    /// A share of time, such as 0.01. It is only shown.
     pub budget: f64,
     pub mode: Mode,
-    pub focus: usize,
-    pub cursors: [Cursor; 4],
+    pub focus: Pane,
+    pub cursors: PerPane<Cursor>,
     pub filter: String,
+    /// The API pane shows only the latest calls, and not all since the start.
     pub is_recent: bool,
     pub is_paused: bool,
     pub wants_to_quit: bool,
@@ -36,7 +34,7 @@ pub struct View {
 
 /// What the view shows of the latest summary.
 pub struct Content {
-    pub tables: [Table; 4],
+    pub tables: PerPane<Table>,
     pub selected_api: Option<ApiRow>,
 }
 
@@ -45,8 +43,11 @@ impl View {
         Self {
             budget,
             mode: Mode::Tables,
-            focus: APIS,
-            cursors: panes::FIRST_ORDER.map(|sorted_by| Cursor { sorted_by, ..Cursor::default() }),
+            focus: Pane::Apis,
+            cursors: PerPane(
+                Pane::ALL
+                    .map(|pane| Cursor { sorted_by: pane.first_sorted_by(), ..Cursor::default() }),
+            ),
             filter: String::new(),
             is_recent: false,
             is_paused: false,
@@ -54,39 +55,39 @@ impl View {
         }
     }
 
-    pub fn content(&mut self, watch: &TopModel) -> Content {
-        let processes = panes::processes(watch);
-        let chosen = processes.rows.get(self.cursors[PROCESSES].index(&processes));
-        let process = chosen.and_then(|row| row.key.parse().ok());
-        let apis = if self.is_recent {
-            watch.recent_apis(process, RECENT_NS).0
-        } else {
-            watch.apis(process)
-        };
-        let mut tables = [
+    pub fn content(&mut self, model: &TopModel) -> Content {
+        let processes = panes::processes(model);
+        let selected_process = self.cursors[Pane::Processes].selected(&processes);
+        // The row of all processes has no number for its key, and so narrows nothing.
+        let process = selected_process.and_then(|row| row.key.parse().ok());
+        let apis = if self.is_recent { model.recent_apis(process) } else { model.apis(process) };
+        let mut tables = PerPane([
             processes,
-            panes::apis(watch, process, &apis),
-            panes::memory(watch, process),
-            panes::kernels(watch, process),
-        ];
+            panes::apis(model, process, &apis),
+            panes::memory(model, process),
+            panes::kernels(model, process),
+        ]);
         let filter = WildMatch::new_case_insensitive(&format!("*{}*", self.filter));
-        for pane in [APIS, KERNELS] {
-            tables[pane].rows.retain(|row| filter.matches(&row.cells[0].text));
-        }
-        for (cursor, table) in self.cursors.iter_mut().zip(&mut tables) {
+        for pane in Pane::ALL {
+            let table = &mut tables[pane];
+            if pane.is_filtered() {
+                table.rows.retain(|row| filter.matches(&row.cells[0].text));
+            }
+            let cursor = &mut self.cursors[pane];
             // The column of device times can go again, with the last process that had any.
             cursor.sorted_by = cursor.sorted_by.min(table.columns.len() - 1);
             cursor.sort(table);
         }
-        let selected = tables[APIS].rows.get(self.cursors[APIS].index(&tables[APIS]));
-        let selected_api = selected.and_then(|row| apis.into_iter().find(|it| *it.name == row.key));
+        let selected = self.cursors[Pane::Apis].selected(&tables[Pane::Apis]);
+        let selected_api =
+            selected.and_then(|row| apis.into_iter().find(|api| *api.name == row.key));
         Content { tables, selected_api }
     }
 
-    pub fn press(&mut self, key: Key, watch: &TopModel) {
+    pub fn press(&mut self, key: Key, model: &TopModel) {
         match (self.mode, key) {
             (_, Key::Control('C' | '\\')) => self.wants_to_quit = true,
-            (Mode::Tables, _) => self.press_in_tables(key, watch),
+            (Mode::Tables, _) => self.press_in_tables(key, model),
             (Mode::TypingFilter, _) => self.type_filter(key),
             (Mode::Notes(line), Key::Down | Key::Char('j')) => {
                 self.mode = Mode::Notes(line.saturating_add(1))
@@ -103,15 +104,18 @@ impl View {
             Key::Char(character) => self.filter.push(character),
             Key::Backspace => _ = self.filter.pop(),
             Key::Control('U') => self.filter.clear(),
-            Key::Escape => (self.filter, self.mode) = (String::new(), Mode::Tables),
+            Key::Escape => {
+                self.filter.clear();
+                self.mode = Mode::Tables;
+            }
             _ => self.mode = Mode::Tables,
         }
     }
 
-    fn press_in_tables(&mut self, key: Key, watch: &TopModel) {
-        let content = self.content(watch);
-        let (table, cursor) = (&content.tables[self.focus], &mut self.cursors[self.focus]);
-        let panes = content.tables.len();
+    fn press_in_tables(&mut self, key: Key, model: &TopModel) {
+        let content = self.content(model);
+        let table = &content.tables[self.focus];
+        let cursor = &mut self.cursors[self.focus];
         match key {
             Key::Up | Key::Char('k') => cursor.step(table, -1),
             Key::Down | Key::Char('j') => cursor.step(table, 1),
@@ -122,8 +126,8 @@ impl View {
             Key::Left | Key::Char('<') => cursor.sort_by_next(table, -1),
             Key::Right | Key::Char('>' | 's') => cursor.sort_by_next(table, 1),
             Key::Char('r') => cursor.is_reversed ^= true,
-            Key::Tab => self.focus = (self.focus + 1) % panes,
-            Key::BackTab => self.focus = (self.focus + panes - 1) % panes,
+            Key::Tab => self.focus = self.focus.step(1),
+            Key::BackTab => self.focus = self.focus.step(-1),
             Key::Char('/') => self.mode = Mode::TypingFilter,
             Key::Escape => self.filter.clear(),
             Key::Char('w') => self.is_recent ^= true,
