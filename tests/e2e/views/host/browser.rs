@@ -27,7 +27,8 @@ pub struct Browser {
 
 impl Browser {
     pub fn start() -> Self {
-        let (folder, (ours, theirs)) = (tempdir().unwrap(), UnixStream::pair().unwrap());
+        let folder = tempdir().unwrap();
+        let (ours, theirs) = UnixStream::pair().unwrap();
         // Only a hang reaches this.
         ours.set_read_timeout(Some(Duration::from_secs(240))).unwrap();
         let process = Command::new("sh")
@@ -116,7 +117,7 @@ impl Browser {
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
         let found = format!("[...document.querySelectorAll({selector:?})]");
         let script = format!(
-            "{found}.filter(it => !it.closest('[hidden]')).map(it => it.textContent.trim())"
+            "{found}.filter(node => !node.closest('[hidden]')).map(node => node.textContent.trim())"
         );
         serde_json::from_value(self.evaluate(&script)).unwrap()
     }
@@ -135,9 +136,9 @@ impl Browser {
     #[track_caller]
     pub fn find(&mut self, selector: &str, text: &str) -> Value {
         self.evaluate(&format!(
-            "{{ const it = [...document.querySelectorAll({selector:?})].find(it => it.textContent.includes({text:?}));
-               it.scrollIntoView({{block: 'center'}});
-               it.getBoundingClientRect().toJSON() }}"
+            "{{ const node = [...document.querySelectorAll({selector:?})].find(node => node.textContent.includes({text:?}));
+               node.scrollIntoView({{block: 'center'}});
+               node.getBoundingClientRect().toJSON() }}"
         ))
     }
 
@@ -155,17 +156,19 @@ impl Browser {
     #[track_caller]
     pub fn assert_quiet(&mut self) {
         self.evaluate("0");
-        let of =
-            |method: &str| Vec::from_iter(self.events.iter().filter(|it| it["method"] == method));
+        let of = |method: &str| {
+            Vec::from_iter(self.events.iter().filter(|event| event["method"] == method))
+        };
         let mut complaints = [of("Runtime.exceptionThrown"), of("Log.entryAdded")].concat();
         // Those of other sources, such as "violation", are about a slow machine.
-        complaints.retain(|it| {
-            it["params"]["entry"]["source"].as_str().is_none_or(|it| it == "security")
+        complaints.retain(|event| {
+            event["params"]["entry"]["source"].as_str().is_none_or(|source| source == "security")
         });
         assert!(complaints.is_empty(), "{complaints:?}");
         let requests = of("Network.requestWillBeSent");
         assert!(
-            requests.iter().all(|it| it["params"]["type"] == "Document") && requests.len() == 1,
+            requests.iter().all(|request| request["params"]["type"] == "Document")
+                && requests.len() == 1,
             "{requests:?}"
         );
     }

@@ -26,7 +26,8 @@ fn assert_says(browser: &mut Browser, selector: &str, words: &str) {
 
 #[test]
 fn the_page_shows_the_workloads_figures_and_answers_clicks() {
-    let (trace, mut browser) = (trace(&mut steps(), &["--stacks=*Synchronize*"]), Browser::start());
+    let trace = trace(&mut steps(), &["--stacks=*Synchronize*"]);
+    let mut browser = Browser::start();
     browser.report(&[&trace.recording], &[]);
     let apis = browser.table("apis");
     row(&apis, "rows", json!({"API": "aclrtMalloc", "calls": "23", "errors": "3"}));
@@ -69,14 +70,15 @@ fn the_page_shows_the_workloads_figures_and_answers_clicks() {
 #[test]
 fn flame_graphs_lead_to_the_caller_and_zoom() {
     let mut job = workload("answers/job", &["answers", "acl/classic"]);
-    let (trace, mut browser) = (trace(&mut job, &["--stacks"]), Browser::start());
+    let trace = trace(&mut job, &["--stacks"]);
+    let mut browser = Browser::start();
     browser.report(&[&trace.recording], &[]);
     let mut place = |graph: &str, function: &str| {
         let found = browser.find(&format!("#{graph} button"), function);
         ["left", "right"].map(|side| found[side].as_f64().unwrap())
     };
     // The pool and the leak share what is live at the end.
-    let [all, leak] = ["all", "make_workspace"].map(|it| place("memory-flame", it));
+    let [all, leak] = ["all", "make_workspace"].map(|frame| place("memory-flame", frame));
     let [leaked, pool] = ["leaked", "pool"].map(|key| number(&trace.answers[0][key]) as f64);
     let share = (leak[1] - leak[0]) / (all[1] - all[0]);
     assert!((share - leaked / (leaked + pool)).abs() < 0.01, "{share}");
@@ -121,8 +123,12 @@ fn kernels_have_the_device_times_that_the_jobs_profiler_read() {
     let trace = trace(&mut workload("ascend/profiled", &["ascend/lib", "acl/classic"]), &[]);
     let mut browser = Browser::start();
     browser.report(&[&trace.recording], &[]);
-    let told = trace.answers.iter().filter(|it| it["kind"] == "kernel").map(|it| &it["fields"]);
-    let device_ns: u64 = told.map(|it| number(&it["end"]) - number(&it["start"])).sum();
+    let told = trace
+        .answers
+        .iter()
+        .filter(|answer| answer["kind"] == "kernel")
+        .map(|answer| &answer["fields"]);
+    let device_ns: u64 = told.map(|kernel| number(&kernel["end"]) - number(&kernel["start"])).sum();
     assert_eq!(browser.texts("#kernel-totals th")[2], "device time");
     let shown = "[...document.querySelectorAll('#kernel-totals td:nth-child(3)')]
         .reduce((sum, cell) => sum + Number(cell.dataset.value ?? 0), 0)";
@@ -133,7 +139,8 @@ fn kernels_have_the_device_times_that_the_jobs_profiler_read() {
 fn names_from_the_target_stay_text() {
     let kernels =
         Vec::from_iter(HOSTILE_NAMES.iter().zip(2..).map(|((name, _), count)| (*name, count)));
-    let (trace, mut browser) = (trace(&mut launches(&kernels), &[]), Browser::start());
+    let trace = trace(&mut launches(&kernels), &[]);
+    let mut browser = Browser::start();
     browser.report(&[&trace.recording], &[]);
     let table = browser.table("kernel-totals");
     for ((_, shown), (_, count)) in HOSTILE_NAMES.iter().zip(kernels) {
@@ -194,7 +201,8 @@ fn recordings_of_two_hosts_make_one_page_that_shows_the_rank_behind() {
 
 #[test]
 fn findings_and_gaps_are_stated_and_an_empty_trace_says_so() {
-    let (small_copies, mut browser) = (trace(&mut rank("gate copy=600"), &[]), Browser::start());
+    let small_copies = trace(&mut rank("gate copy=600"), &[]);
+    let mut browser = Browser::start();
     browser.report(&[&small_copies.recording], &[]);
     assert_says(&mut browser, "#findings", "600 of 600 are under 4 KiB");
 

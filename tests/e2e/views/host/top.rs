@@ -30,16 +30,16 @@ fn it_shows_the_workloads_figures_and_sorts_and_filters_them() {
         "p50 p99 max",
     ]);
     top.press(&["Down"]);
-    top.wait_until("the next API is charted", |it| {
-        shows(it, &["aclrtFree MEMORY"]) && it.contains('█')
+    top.wait_until("the next API is charted", |screen| {
+        shows(screen, &["aclrtFree MEMORY"]) && screen.contains('█')
     });
     top.press(&["r"]);
     top.wait_for(&["▲calls", "aclrtFree 11", "aclrtMalloc 23", "aclrtFree MEMORY"]);
 
     top.press(&["/", "mem*sync", "Enter"]);
-    top.wait_until("one API is left", |it| {
-        shows(it, &["aclrtMemcpyAsync 10", "aclrtMemcpyAsync MEMORY", "Filter: mem*sync"])
-            && !it.contains("aclrtFree")
+    top.wait_until("one API is left", |screen| {
+        shows(screen, &["aclrtMemcpyAsync 10", "aclrtMemcpyAsync MEMORY", "Filter: mem*sync"])
+            && !screen.contains("aclrtFree")
     });
     top.press(&["/", "q"]);
     top.wait_for(&["Nothing matches the filter."]);
@@ -58,7 +58,7 @@ fn it_shows_the_workloads_figures_and_sorts_and_filters_them() {
 #[test]
 fn choosing_a_process_narrows_the_rest_and_a_long_call_is_named() {
     let mut targets =
-        ["gate malloc=3 gate", "gate malloc=4 hang"].map(|it| Child::ready(&mut rank(it)));
+        ["gate malloc=3 gate", "gate malloc=4 hang"].map(|steps| Child::ready(&mut rank(steps)));
     targets.sort_by_key(Child::pid);
     let top = top(&[&targets[0], &targets[1]]);
     targets.iter_mut().for_each(Child::go);
@@ -67,8 +67,8 @@ fn choosing_a_process_narrows_the_rest_and_a_long_call_is_named() {
     top.press(&["BTab", "Right", "Right", "Right", "Right", "Down"]);
     top.wait_for(&["▼memory", "+4.0 MiB", "+3.0 MiB", "aclrtMalloc 4"]);
     top.press(&["Down"]);
-    top.wait_until("only the other is shown", |it| {
-        shows(it, &["aclrtMalloc 3"]) && !shows(it, &["aclrtSynchronizeDevice 1"])
+    top.wait_until("only the other is shown", |screen| {
+        shows(screen, &["aclrtMalloc 3"]) && !shows(screen, &["aclrtSynchronizeDevice 1"])
     });
     assert!(targets[0].finish().0.success());
     top.wait_for(&[&format!("{} +0 B ended", targets[0].pid())]);
@@ -152,7 +152,7 @@ fn it_ends_with_its_terminal_even_if_hangups_are_ignored() {
     let status = format!("/proc/{}/status", top.pid());
     top.run(&["kill-pane"]);
     wait_until("top has ended", || {
-        std::fs::read_to_string(&status).ok().is_none_or(|it| it.contains("State:\tZ"))
+        std::fs::read_to_string(&status).ok().is_none_or(|text| text.contains("State:\tZ"))
     });
     assert!(target.finish().0.success());
 }
