@@ -54,6 +54,7 @@ const ANALYZERS: &[Registration] = &[
     each_process::<markers::Markers>(),
     each_process::<work::Work>(),
     whole_job::<late_rank::LateRank>(),
+    whole_job::<hangs::Hangs>(),
 ];
 
 pub struct Analysis<S> {

@@ -14,7 +14,7 @@ use super::attach::interruption;
 use super::inventory::{Found, look_at};
 use super::output_file::OutputFile;
 use super::{json_text, print};
-use crate::analysis::hangs::Hangs;
+use crate::analysis::{Analysis, NoRecords, hangs};
 use crate::capture::sampler::{self, Target};
 use crate::inspect::Files;
 use crate::model::event::{Consumer, Metadata};
@@ -39,22 +39,9 @@ pub struct Stuck {
     merge: Vec<PathBuf>,
 }
 
-impl Consumer for Hangs {
-    fn metadata(&mut self, metadata: &Metadata) -> Result<()> {
-        if let Metadata::Observation(observation) = metadata {
-            self.add(observation);
-        }
-        Ok(())
-    }
-
-    fn event(&mut self, _event: &crate::model::event::ProbeEvent) -> Result<()> {
-        Ok(())
-    }
-}
-
 pub fn stuck(options: &Stuck) -> Result<ExitCode> {
     let output = options.output.as_deref().map(OutputFile::open).transpose()?;
-    let mut analysis = Hangs::default();
+    let mut analysis = Analysis::new(NoRecords);
     if options.merge.is_empty() {
         watch_processes(options, &mut analysis)?;
     }
@@ -63,7 +50,8 @@ pub fn stuck(options: &Stuck) -> Result<ExitCode> {
             analysis.metadata(&Metadata::Observation(observation))?;
         }
     }
-    let hang = analysis.hang();
+    analysis.finish();
+    let hang = analysis.summary().hang.unwrap_or_else(hangs::without_observations);
     let json = json_text(&hang)?;
     if let Some(output) = output {
         output.write_whole(json.as_bytes()).map_err(|error| {

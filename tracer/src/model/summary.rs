@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::event::{Library, Meta, ProcessId};
 use super::frames::{Frame, Stacks};
 use super::record::{Direction, Handle, MemoryKind};
+use super::snapshot::Hang;
 
 /// A row of any table, with the process that it is about.
 #[derive(Serialize, Clone, Default)]
@@ -94,6 +95,9 @@ pub struct Summary {
     pub out_of_memory: Vec<PerProcess<OutOfMemoryRow>>,
     pub slow_calls: Vec<PerProcess<SlowCallRow>>,
     pub last_collectives: Vec<PerProcess<LastCollectiveRow>>,
+    /// Only where the threads of the job were observed, as `stuck` does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hang: Option<Hang>,
     pub coverage: Coverage,
 }
 

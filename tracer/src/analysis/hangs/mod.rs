@@ -10,7 +10,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::analyzer::{Analyzer, Context, End};
 use crate::model::snapshot::{Hang, Observation, Process, SCHEMA, Snapshot, Thread};
+use crate::model::summary::Summary;
+use crate::recording::merge::Source;
 
 /// Processes, threads and notes together. A job of 100,000 ranks with 40 threads each fits.
 const MAX_OBSERVATIONS: usize = 1 << 22;
@@ -40,8 +43,8 @@ pub struct Hangs {
     dropped: u64,
 }
 
-impl Hangs {
-    pub fn add(&mut self, observation: &Observation) {
+impl Analyzer for Hangs {
+    fn observed(&mut self, observation: &Observation, _source: &Source) {
         if self.observations == MAX_OBSERVATIONS {
             self.dropped += 1;
             return;
@@ -54,6 +57,24 @@ impl Hangs {
         }
     }
 
+    /// An observation describes a time that is over, and stays true after an exec or an exit.
+    fn program_ended(&mut self, _end: End, _context: &mut Context) {}
+
+    fn evictions(&self) -> u64 {
+        self.dropped
+    }
+
+    fn conclude(&self, summary: &mut Summary) {
+        summary.hang = (self.observations > 0).then(|| self.hang());
+    }
+}
+
+/// What to say where no process was found to observe, and the summary therefore has no `hang`.
+pub fn without_observations() -> Hang {
+    Hangs::default().hang()
+}
+
+impl Hangs {
     fn begin_watch(&mut self, process: &Process) {
         let key = ProcessKey { host: process.host.clone(), pid: process.pid, rank: process.rank };
         if let Some(earlier) = self.latest_watch.insert(key, self.observations) {
@@ -71,8 +92,7 @@ impl Hangs {
         }
     }
 
-    /// Without any observation, this says that there was no job to look at.
-    pub fn hang(&self) -> Hang {
+    fn hang(&self) -> Hang {
         let mut notes: Vec<_> = self.notes.iter().cloned().collect();
         if self.dropped > 0 {
             notes.push(format!(

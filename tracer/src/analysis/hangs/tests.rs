@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Hangs;
-use crate::model::event::Metadata;
+use crate::analysis::{Analysis, NoRecords};
+use crate::model::event::{Consumer, Metadata};
 use crate::model::frames::Frame;
 use crate::model::snapshot::{Hang, Observation, Process, Snapshot, State, Thread};
 
@@ -74,9 +74,11 @@ fn observations(watches: &[Watch]) -> Vec<Observation> {
 }
 
 fn analyse(observations: impl IntoIterator<Item = Observation>) -> Hang {
-    let mut hangs = Hangs::default();
-    observations.into_iter().for_each(|observation| hangs.add(&observation));
-    hangs.hang()
+    let mut analysis = Analysis::new(NoRecords);
+    for observation in observations {
+        analysis.metadata(&Metadata::Observation(observation)).unwrap();
+    }
+    analysis.summary().hang.unwrap_or_else(super::without_observations)
 }
 
 fn judge(watches: &[Watch]) -> Hang {
@@ -176,6 +178,11 @@ fn a_later_watch_replaces_a_process_with_all_of_its_threads() {
     stream.push(Observation::Thread(Thread { tid: 999, ..waiting(0).thread }.into()));
     stream.extend(observations(&[waiting(0)]));
     assert_eq!(analyse(stream), judge(&[waiting(1), waiting(0)]));
+}
+
+#[test]
+fn a_trace_without_observations_has_no_verdict() {
+    assert_eq!(Analysis::new(NoRecords).summary().hang, None);
 }
 
 #[test]

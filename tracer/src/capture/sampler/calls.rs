@@ -42,7 +42,7 @@ impl Call {
 
     /// Asks whether work is done, as a loop that waits for it would.
     pub fn is_poll(&self) -> bool {
-        self.api.hot && self.api.name.contains("Query")
+        self.api.polls
     }
 }
 
