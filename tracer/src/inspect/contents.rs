@@ -173,17 +173,21 @@ fn recognise(
             return Some(function(api.clone(), forwarder.is_some()));
         }
     }
-    // An operator is a pair of functions: one for each of its two phases.
-    let family = CATALOG.operators().find(|family| name.starts_with(family.prefix))?;
-    let suffix = family.first_phase_suffix;
-    let operator = name.strip_suffix(suffix).unwrap_or(name);
-    if operator.starts_with(family.prefix)
-        && operator.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        && defined.contains(operator)
-        && defined.contains(format!("{operator}{suffix}").as_str())
-    {
-        return Some(function(CATALOG.operator(family, name)?, false));
+    if let Some(api) = operator(name, defined) {
+        return Some(function(api, false));
     }
     let probe = user_probes.iter().find(|probe| *probe.api.name == **name)?;
     Some(function(probe.api.clone(), false))
+}
+
+/// An operator is a pair of functions, one for each of its two phases. `name` may be either.
+fn operator(name: &str, defined: &FxHashSet<&str>) -> Option<Arc<Api>> {
+    let family = CATALOG.operators().find(|family| name.starts_with(family.prefix))?;
+    let suffix = family.first_phase_suffix;
+    let second_phase = name.strip_suffix(suffix).unwrap_or(name);
+    let is_operator = second_phase.starts_with(family.prefix)
+        && second_phase.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && defined.contains(second_phase)
+        && defined.contains(format!("{second_phase}{suffix}").as_str());
+    if is_operator { CATALOG.operator(family, name) } else { None }
 }
