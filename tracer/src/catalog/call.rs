@@ -44,20 +44,22 @@ impl OpenCall {
         }
     }
 
-    /// Becomes another call, in place.
+    /// Reuses this value for another call, which is cheaper than making a new one.
     pub(super) fn start_over(&mut self, api: &Arc<Api>, entry: &ProbeEvent) {
         if !Arc::ptr_eq(&self.api, api) {
             self.api = api.clone();
         }
         self.entry.copy_from(entry);
-        (self.captured, self.inner_name, self.prepared_by) = (false, None, None);
+        self.captured = false;
+        self.inner_name = None;
+        self.prepared_by = None;
     }
 
     pub fn is_ended_by(&self, event: &ProbeEvent) -> bool {
         event.is_exit && event.slot == self.entry.slot && event.first == self.entry.time_ns
     }
 
-    /// Whether it is still running for as long as no exit has come.
+    /// Whether its return is sure to be seen, so that the lack of an exit means that it still runs.
     pub fn awaits_return(&self) -> bool {
         self.entry.flags & (flag::NO_RETURN | flag::MAY_RETURN_UNSEEN) == 0
     }
@@ -70,6 +72,7 @@ impl OpenCall {
     }
 }
 
+/// A call's entry and, if it was seen, its exit. Arguments are decoded only when asked for.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub open: &'a OpenCall,
@@ -102,6 +105,7 @@ impl<'a> Call<'a> {
         self.open.entry.stacks.max(self.exit.map_or(0, |exit| exit.stacks))
     }
 
+    /// The address to which the call returns.
     pub fn caller(self) -> u64 {
         self.open.entry.first
     }
@@ -152,6 +156,7 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// For an argument that is not simply a register or a word on the stack.
     fn indirect_number_of(self, argument: &Argument) -> Option<u64> {
         let is_digest = argument.is_secret && self.open.entry.flags & flag::DIGESTED != 0;
         match (argument.source, argument.value_type) {
@@ -236,6 +241,7 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// The record of an activity, with this call's thread and correlation id.
     pub fn caused(self, pid: u32, activity: Activity) -> Record {
         Record { activity, pid, tid: Some(self.tid()), correlation_id: Some(self.open.id) }
     }
@@ -317,7 +323,7 @@ impl CallRecords {
     }
 }
 
-/// Makes an entry fit to be stored or passed on.
+/// Replaces each secret argument by its digest, so that the entry can be stored or passed on.
 pub fn replace_secrets(api: &Arc<Api>, entry: &mut ProbeEvent) {
     let open = OpenCall::alone(api, entry.clone());
     // A register that holds no argument may still hold a piece of one that was copied to the stack.
@@ -373,7 +379,7 @@ fn scalar_value(value_type: Type, number: u64) -> Value {
     }
 }
 
-/// A field of a struct.
+/// Decodes a field of a struct.
 pub fn decode_plain(value_type: Type, bytes: &[u8]) -> Option<Value> {
     match value_type {
         Type::Dim3 => dim3(bytes).map(dim3_value),

@@ -1,5 +1,6 @@
-//! A counter as the helper gets it and hands it back: `NAME=ITEM,ITEM,…`, operators last.
+//! AMD hardware counters, as the HSA helper is given them and hands them back.
 //!
+//! A definition is `NAME=ITEM,ITEM,…`, in postfix order.
 //! An item is a number, one of `+-*/`, or an operand for which the helper sends a value:
 //! `BLOCK:ID:REDUCTION` or `@ATTRIBUTE`. Recordings hold these, so never change a meaning.
 
@@ -20,9 +21,29 @@ pub fn is_operand(item: &str) -> bool {
 enum Item {
     Operand,
     Constant(f64),
-    Operator(u8),
+    Operator(Operator),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+}
+
+impl Operator {
+    fn apply(self, left: f64, right: f64) -> f64 {
+        match self {
+            Self::Add => left + right,
+            Self::Subtract => left - right,
+            Self::Multiply => left * right,
+            Self::Divide => left / right,
+        }
+    }
+}
+
+/// How a counter's value follows from the operands that the hardware gives.
 #[derive(Debug, PartialEq)]
 pub struct Formula {
     pub name: Arc<str>,
@@ -33,7 +54,10 @@ impl Formula {
     pub fn parse(definition: &str) -> Option<Self> {
         let (name, items) = definition.split_once('=')?;
         let item = |item: &str| match item {
-            "+" | "-" | "*" | "/" => Some(Item::Operator(item.as_bytes()[0])),
+            "+" => Some(Item::Operator(Operator::Add)),
+            "-" => Some(Item::Operator(Operator::Subtract)),
+            "*" => Some(Item::Operator(Operator::Multiply)),
+            "/" => Some(Item::Operator(Operator::Divide)),
             _ if is_operand(item) => Some(Item::Operand),
             _ => item.parse().ok().map(Item::Constant),
         };
@@ -52,14 +76,16 @@ impl Formula {
             let value = match *item {
                 Item::Operand => operands.next()?,
                 Item::Constant(value) => value,
-                Item::Operator(operator) => match (stack.pop()?, stack.pop()?, operator) {
-                    (right, left, b'+') => left + right,
-                    (right, left, b'-') => left - right,
-                    (right, left, b'*') => left * right,
-                    (right, left, _) => left / right,
-                },
+                Item::Operator(operator) => {
+                    let right = stack.pop()?;
+                    let left = stack.pop()?;
+                    operator.apply(left, right)
+                }
             };
-            stack.push(Some(value).filter(|it| it.is_finite())?);
+            if !value.is_finite() {
+                return None;
+            }
+            stack.push(value);
         }
         stack.pop()
     }
@@ -73,6 +99,7 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// An integer for a plain counter, and a float for a derived one.
     pub fn value(&self) -> Option<serde_json::Number> {
         if self.formula.is_plain() {
             return self.operands.first().map(|&count| count.into());
@@ -82,8 +109,9 @@ impl Reading {
     }
 }
 
+/// Serializes readings as an object, from each counter's name to its value.
 pub fn by_name<S: Serializer>(readings: &[Reading], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(readings.iter().map(|it| (&it.formula.name, it.value())))
+    serializer.collect_map(readings.iter().map(|reading| (&reading.formula.name, reading.value())))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::fields::SameStacks;
+use super::processes::Process;
 use super::{Ending, Event, Format, Out};
 use crate::base::text::printable;
 use crate::model::record::Activity;
@@ -14,88 +15,170 @@ use crate::model::record::Activity;
 /// Beyond this many, the lines so far are written out. Readers add up lines that repeat.
 const MAX_LINES: usize = 1 << 16;
 
-/// An API and the APIs that it called, innermost first.
-type Path = Vec<Arc<str>>;
+/// An API and the chain of APIs that it called, as an index into [`Paths`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Path(usize);
+
+/// Numbers the paths, so that no call needs a list of names.
+#[derive(Default)]
+struct Paths {
+    steps: Vec<Step>,
+    /// The paths that consist of one API.
+    innermost: FxHashMap<Arc<str>, Path>,
+}
+
+/// The outermost API of a path.
+struct Step {
+    api: Arc<str>,
+    inner: Option<Path>,
+    /// The longer paths, by the API that called this one.
+    outer: FxHashMap<Arc<str>, Path>,
+}
+
+impl Paths {
+    /// The path on which `api` calls `inner`, or without that, runs its own code.
+    fn of(&mut self, api: &Arc<str>, inner: Option<Path>) -> Path {
+        let new = Path(self.steps.len());
+        let known = match inner {
+            Some(Path(index)) => &mut self.steps[index].outer,
+            None => &mut self.innermost,
+        };
+        if let Some(&path) = known.get(api) {
+            return path;
+        }
+        known.insert(api.clone(), new);
+        self.steps.push(Step { api: api.clone(), inner, outer: FxHashMap::default() });
+        new
+    }
+
+    /// Outermost first.
+    fn apis(&self, Path(index): Path) -> impl Iterator<Item = &str> {
+        let inner = |step: &&Step| step.inner.map(|Path(index)| &self.steps[index]);
+        std::iter::successors(Some(&self.steps[index]), inner).map(|step| &*step.api)
+    }
+}
 
 /// The calls that have ended inside one that has not.
 #[derive(Default)]
 struct Children {
     process: usize,
     total_ns: u64,
-    own_ns: FxHashMap<Path, u64>,
+    /// The time spent at the end of each path. Most calls have only one or two.
+    own_ns: Vec<(Path, u64)>,
+}
+
+impl Children {
+    fn add(&mut self, path: Path, ns: u64) {
+        match self.own_ns.iter_mut().find(|(known, _)| *known == path) {
+            Some((_, sum)) => *sum = sum.saturating_add(ns),
+            None => self.own_ns.push((path, ns)),
+        }
+    }
+}
+
+/// What one line of the output is about.
+#[derive(PartialEq, Eq, Hash)]
+struct Line {
+    process: usize,
+    stacks: Option<SameStacks>,
+    path: Path,
 }
 
 pub struct Folded {
     out: Out,
+    /// By the process's number.
     labels: FxHashMap<usize, Arc<str>>,
-    lines: FxHashMap<(usize, Option<SameStacks>, Path), u64>,
-    by_parent: FxHashMap<u64, Children>,
-}
-
-fn add<K: std::hash::Hash + Eq>(sums: &mut FxHashMap<K, u64>, key: K, ns: u64) {
-    let sum = sums.entry(key).or_default();
-    *sum = sum.saturating_add(ns);
+    paths: Paths,
+    lines: FxHashMap<Line, u64>,
+    /// By the parent's correlation id.
+    children: FxHashMap<u64, Children>,
 }
 
 impl Folded {
     pub fn new(out: Out) -> Self {
-        let (labels, lines, by_parent) = Default::default();
-        Self { out, labels, lines, by_parent }
+        Self {
+            out,
+            labels: FxHashMap::default(),
+            paths: Paths::default(),
+            lines: FxHashMap::default(),
+            children: FxHashMap::default(),
+        }
+    }
+
+    /// A process's label changes when it runs another program. Its lines get the latest.
+    fn note_label(&mut self, process: &Process) {
+        let known = self.labels.get(&process.number);
+        if !known.is_some_and(|label| Arc::ptr_eq(label, &process.label)) {
+            self.labels.insert(process.number, process.label.clone());
+        }
+    }
+
+    fn add(&mut self, line: Line, ns: u64) {
+        let sum = self.lines.entry(line).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+
+    /// The frames of a line, outermost first, with semicolons between them.
+    fn text_of(&self, line: &Line) -> String {
+        let label = self.labels.get(&line.process).map(ToString::to_string);
+        let callers = line.stacks.iter().flat_map(|SameStacks(stacks)| {
+            stacks.python_stack.iter().rev().chain(stacks.stack.iter().rev())
+        });
+        let frames = (label.into_iter())
+            .chain(callers.map(ToString::to_string))
+            .chain(self.paths.apis(line.path).map(str::to_owned));
+        frames.map(|frame| printable(&frame).replace(';', ",")).collect::<Vec<_>>().join(";")
     }
 
     fn write_lines(&mut self) -> Result<()> {
-        let mut lines = Vec::with_capacity(self.lines.len());
-        for ((process, stacks, path), ns) in self.lines.drain().filter(|(_, ns)| *ns > 0) {
-            let callers = stacks.iter().flat_map(|SameStacks(stacks)| {
-                stacks.python_stack.iter().rev().chain(stacks.stack.iter().rev())
-            });
-            let frames = (self.labels.get(&process).iter().map(ToString::to_string))
-                .chain(callers.map(ToString::to_string))
-                .chain(path.iter().rev().map(ToString::to_string))
-                .map(|frame| printable(&frame).replace(';', ","))
-                .collect::<Vec<_>>();
-            lines.push((frames.join(";"), ns));
-        }
+        let with_time = self.lines.iter().filter(|(_, ns)| **ns > 0);
+        let mut lines: Vec<_> = with_time.map(|(line, &ns)| (self.text_of(line), ns)).collect();
         lines.sort();
-        Ok(lines.iter().try_for_each(|(stack, ns)| writeln!(self.out, "{stack} {ns}"))?)
+        for (text, ns) in lines {
+            writeln!(self.out, "{text} {ns}")?;
+        }
+        self.lines.clear();
+        if self.children.is_empty() {
+            self.paths = Paths::default();
+        }
+        Ok(())
     }
 }
 
 impl Format for Folded {
-    fn event(&mut self, Event { record, process, open_until_ns, .. }: Event) -> Result<()> {
-        let Activity::Call(call) = record.activity.clone() else { return Ok(()) };
-        self.labels.insert(process.number, process.label.clone());
-        let children = record.correlation_id.and_then(|id| self.by_parent.remove(&id));
+    fn event(&mut self, event: Event) -> Result<()> {
+        let Activity::Call(call) = &event.record.activity else { return Ok(()) };
+        let process = event.process.number;
+        self.note_label(event.process);
+        let children = event.record.correlation_id.and_then(|id| self.children.remove(&id));
         let children = children.unwrap_or_default();
-        let end_ns = call.end_ns.or(open_until_ns).unwrap_or(0);
+        let end_ns = call.end_ns.or(event.open_until_ns).unwrap_or(0);
         let total_ns = end_ns.saturating_sub(call.start_ns).max(children.total_ns);
-        let own = (Path::new(), total_ns - children.total_ns);
-        let paths = children.own_ns.into_iter().chain([own]).map(|(mut path, ns)| {
-            path.push(call.name.clone());
-            (path, ns)
-        });
-        if let Some(parent) = call.parent_id {
-            let siblings = self.by_parent.entry(parent).or_default();
-            siblings.process = process.number;
-            siblings.total_ns = siblings.total_ns.saturating_add(total_ns);
-            paths.for_each(|(path, ns)| add(&mut siblings.own_ns, path, ns));
-            return Ok(());
+
+        let in_children = children.own_ns.iter().map(|&(path, ns)| (Some(path), ns));
+        for (inner, ns) in in_children.chain([(None, total_ns - children.total_ns)]) {
+            let path = self.paths.of(&call.name, inner);
+            if let Some(parent) = call.parent_id {
+                let siblings = self.children.entry(parent).or_default();
+                siblings.process = process;
+                siblings.total_ns = siblings.total_ns.saturating_add(ns);
+                siblings.add(path, ns);
+            } else {
+                self.add(Line { process, stacks: call.stacks.clone().map(SameStacks), path }, ns);
+            }
         }
-        let stacks = call.stacks.map(SameStacks);
-        paths.for_each(|(path, ns)| {
-            add(&mut self.lines, (process.number, stacks.clone(), path), ns)
-        });
         if self.lines.len() >= MAX_LINES { self.write_lines() } else { Ok(()) }
     }
 
     fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {
-        // Their parents began before the window, and were never seen to return.
-        for Children { process, own_ns, .. } in std::mem::take(&mut self.by_parent).into_values() {
-            own_ns
-                .into_iter()
-                .for_each(|(path, ns)| add(&mut self.lines, (process, None, path), ns));
+        // Calls are left over where their parents began before the window and never returned.
+        for Children { process, own_ns, .. } in std::mem::take(&mut self.children).into_values() {
+            for (path, ns) in own_ns {
+                self.add(Line { process, stacks: None, path }, ns);
+            }
         }
         self.write_lines()?;
-        Ok(self.out.flush().map(|()| None)?)
+        self.out.flush()?;
+        Ok(None)
     }
 }

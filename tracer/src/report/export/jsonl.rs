@@ -3,35 +3,41 @@
 use std::io::Write;
 
 use anyhow::Result;
-use serde::Serialize;
 
+use super::fields::json::{self, Json, Style};
 use super::{Ending, Event, Format, Out};
-use crate::base::text::terminal_safe_json;
-use crate::model::record::Record;
-use crate::model::summary::RecordingId;
+use crate::model::record::fields::ToField;
 
-pub struct Jsonl(pub Out);
+pub struct Jsonl {
+    out: Out,
+    json: Json,
+    line: Vec<u8>,
+}
 
-#[derive(Serialize)]
-struct Merged<'a> {
-    #[serde(flatten)]
-    record: &'a Record,
-    #[serde(flatten)]
-    origin: &'a RecordingId,
-    process_rank: Option<u32>,
+impl Jsonl {
+    pub fn new(out: Out) -> Self {
+        Self { out, json: Json::new(Style::Declared), line: Vec::new() }
+    }
 }
 
 impl Format for Jsonl {
-    fn event(&mut self, Event { record, process, .. }: Event) -> Result<()> {
-        let (origin, process_rank) = (&process.origin, process.info.rank);
-        let line = match process.is_merged {
-            true => serde_json::to_string(&Merged { record: &record, origin, process_rank }),
-            false => serde_json::to_string(&record),
-        };
-        Ok(writeln!(self.0, "{}", terminal_safe_json(line?))?)
+    fn event(&mut self, event: Event) -> Result<()> {
+        let Self { out, json, line } = self;
+        line.clear();
+        line.push(b'{');
+        json.fields(line, &event.record);
+        if event.process.is_merged {
+            json.member(line, "recording", event.process.origin.recording.to_field());
+            json.member(line, "host", event.process.origin.host.to_field());
+            json.member(line, "process_rank", event.process.info.rank.to_field());
+        }
+        line.extend_from_slice(b"}\n");
+        json::make_terminal_safe(line);
+        Ok(out.write_all(line)?)
     }
 
     fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {
-        Ok(self.0.flush().map(|()| None)?)
+        self.out.flush()?;
+        Ok(None)
     }
 }

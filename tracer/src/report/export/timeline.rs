@@ -3,39 +3,54 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use serde_json::{Map, Value};
 
-use super::{Event, fields};
+use super::Event;
+use super::fields::Entries;
+use crate::model::record::fields::Field;
 use crate::model::record::{Activity, Direction, Handle};
 
 /// Beyond this many, all are forgotten, and get new tracks when they are used again.
 const MAX_PLACES: usize = 1 << 16;
 
+/// Where a slice belongs within its process. A place has as many tracks as its slices need.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
+    /// The calls of the thread with this id.
     Thread(u32),
+    /// The marks and ranges of the thread with this id.
     Markers(u32),
     /// Work at the times when the device ran it.
-    Device(Option<u32>, Option<Handle>),
+    Device(Stream),
     /// Work without such times, at the moment when the host had asked for it.
-    Enqueued(Option<u32>, Option<Handle>),
+    Enqueued(Stream),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Stream {
+    device: Option<u32>,
+    handle: Option<Handle>,
+}
+
+impl Stream {
+    fn name(self) -> String {
+        let device = self.device.map_or("?".to_owned(), |device| device.to_string());
+        let handle = self.handle.map_or("?".to_owned(), |handle| handle.to_string());
+        format!("device {device} stream {handle}")
+    }
 }
 
 impl Place {
     pub fn name(self) -> String {
-        let stream = |device: Option<u32>, stream: Option<Handle>| {
-            let device = device.map_or("?".to_owned(), |device| device.to_string());
-            format!("device {device} stream {}", stream.map_or("?".to_owned(), |it| it.to_string()))
-        };
         match self {
             Self::Thread(tid) => format!("thread {tid}"),
             Self::Markers(tid) => format!("markers of thread {tid}"),
-            Self::Device(device, handle) => stream(device, handle),
-            Self::Enqueued(device, handle) => stream(device, handle) + " (enqueued)",
+            Self::Device(stream) => stream.name(),
+            Self::Enqueued(stream) => stream.name() + " (enqueued)",
         }
     }
 }
 
+/// A record as a timeline draws it.
 pub struct Slice<'a> {
     pub place: Place,
     pub name: &'a str,
@@ -45,8 +60,10 @@ pub struct Slice<'a> {
 }
 
 impl<'a> Slice<'a> {
+    /// `None` for a record that is not drawn as a slice.
     pub fn of(event: &'a Event) -> Option<Self> {
-        let (activity, tid) = (&event.record.activity, event.record.tid.unwrap_or(0));
+        let activity = &event.record.activity;
+        let tid = event.record.tid.unwrap_or(0);
         let name = match activity {
             Activity::Call(call) => &call.name,
             Activity::Kernel(kernel) => &kernel.name,
@@ -62,19 +79,15 @@ impl<'a> Slice<'a> {
             }
             Activity::Marker(marker) => {
                 let end_ns = marker.end_ns.or(event.open_until_ns);
-                (Place::Markers(tid), marker.start_ns, end_ns.filter(|&it| it > marker.start_ns))
+                let end_ns = end_ns.filter(|&end_ns| end_ns > marker.start_ns);
+                (Place::Markers(tid), marker.start_ns, end_ns)
             }
             work => {
                 let run = work.execution()?;
+                let stream = Stream { device: run.device, handle: run.stream };
                 match run.device_start_ns {
-                    Some(start) => {
-                        (Place::Device(run.device, run.stream), start, run.device_end_ns)
-                    }
-                    None => (
-                        Place::Enqueued(run.device, run.stream),
-                        run.end_ns.or(run.start_ns)?,
-                        None,
-                    ),
+                    Some(start_ns) => (Place::Device(stream), start_ns, run.device_end_ns),
+                    None => (Place::Enqueued(stream), run.end_ns.or(run.start_ns)?, None),
                 }
             }
         };
@@ -93,17 +106,15 @@ fn copy_name(direction: Direction) -> &'static str {
     }
 }
 
-/// What a marker's or some work's slice does not already show by where it is.
-pub fn details(event: &Event) -> Map<String, Value> {
-    let mut details = fields::known(&event.record);
-    details.retain(|name, _| {
-        !matches!(
-            name.trim_start_matches("device_"),
-            "type" | "pid" | "name" | "text" | "start_ns" | "end_ns"
-        )
+/// The fields of a marker or of some work that its slice does not show by its name and place.
+pub fn details<'a>(event: &'a Event) -> Entries<'a> {
+    let mut details = Entries::known(&event.record);
+    details.retain(|name| {
+        let is_time = matches!(name, "start_ns" | "end_ns" | "device_start_ns" | "device_end_ns");
+        !is_time && !matches!(name, "type" | "pid" | "name" | "text")
     });
     if event.open_until_ns.is_some() {
-        details.insert("unfinished".to_owned(), true.into());
+        details.add("unfinished", Field::Bool(true));
     }
     details
 }
@@ -116,6 +127,7 @@ pub struct Track {
     pub is_new: bool,
 }
 
+/// The tracks of one place.
 struct Lanes {
     first: u64,
     /// When each track's last slice ends, with the track's number.
@@ -127,10 +139,12 @@ struct Lanes {
 #[derive(Default)]
 pub struct Tracks {
     count: u64,
+    /// By the process's number and the place.
     places: FxHashMap<(usize, Place), Lanes>,
 }
 
 impl Tracks {
+    /// Gives the number of a new track that belongs to no place.
     pub fn add(&mut self) -> u64 {
         self.count += 1;
         self.count
@@ -147,7 +161,8 @@ impl Tracks {
             Place::Thread(_) | Place::Enqueued(..) => lanes.first,
             Place::Markers(_) | Place::Device(..) => {
                 let free = lanes.ends.range(..=(slice.start_ns, u64::MAX)).next_back().copied();
-                let number = free.and_then(|free| lanes.ends.take(&free)).map_or(next, |it| it.1);
+                let free = free.and_then(|free| lanes.ends.take(&free));
+                let number = free.map_or(next, |(_, number)| number);
                 lanes.ends.insert((slice.end_ns.unwrap_or(slice.start_ns), number));
                 number
             }
@@ -163,12 +178,13 @@ mod tests {
 
     #[test]
     fn work_in_any_order_never_overlaps_on_a_track() {
-        let (mut tracks, mut random) = (Tracks::default(), fastrand::Rng::with_seed(1));
+        let mut tracks = Tracks::default();
+        let mut random = fastrand::Rng::with_seed(1);
         let mut ends = FxHashMap::default();
         for step in 0..10_000 {
             let start_ns = 10 * step + random.u64(..200);
             let end_ns = start_ns + random.u64(..30);
-            let place = Place::Device(None, None);
+            let place = Place::Device(Stream::default());
             let track =
                 tracks.assign(0, &Slice { place, name: "", start_ns, end_ns: Some(end_ns) });
             let before = ends.insert(track.number, end_ns);

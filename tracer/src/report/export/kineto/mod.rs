@@ -19,7 +19,14 @@ use crate::model::record::Activity;
 
 const NO_DEVICE_TIMES: &str =
     "There are no device times, so Holistic Trace Analysis will find no kernels.";
+const SEVERAL_RANKS: &str =
+    "All ranks are in one file. For Holistic Trace Analysis, give -o a folder.";
 
+fn remark_on_device_times(ending: &Ending) -> Option<String> {
+    (!ending.summary.meta.device_times).then(|| NO_DEVICE_TIMES.to_owned())
+}
+
+/// One file for all processes.
 pub struct KinetoFile {
     trace: Trace<Out>,
     owners: BTreeSet<Owner>,
@@ -56,23 +63,24 @@ impl Format for KinetoFile {
 
     fn finish(mut self: Box<Self>, ending: &Ending) -> Result<Option<String>> {
         self.trace.finish(&ending.summary.coverage.notes)?;
-        let remark = match (self.owners.len(), ending.summary.meta.device_times) {
-            (2.., _) => "All ranks are in one file. For Holistic Trace Analysis, give -o a folder.",
-            (_, false) => NO_DEVICE_TIMES,
-            (_, true) => return Ok(None),
-        };
-        Ok(Some(remark.to_owned()))
+        if self.owners.len() > 1 {
+            return Ok(Some(SEVERAL_RANKS.to_owned()));
+        }
+        Ok(remark_on_device_times(ending))
     }
 }
 
+/// Makes the file of this name in the folder.
 type Create<'a> = Box<dyn Fn(&str) -> Result<File> + 'a>;
 
+/// One file of a folder.
 struct Part {
     trace: Trace<BufWriter<File>>,
-    /// In the first communicator that it used.
+    /// The owner's rank in the first communicator that it used.
     communicator_rank: Option<u32>,
 }
 
+/// A folder with a file for each rank.
 pub struct KinetoFolder<'a> {
     create: Create<'a>,
     context: Context,
@@ -91,13 +99,15 @@ impl<'a> KinetoFolder<'a> {
     }
 
     fn part(&mut self, process: &Process) -> Result<&mut Part> {
-        // Where a launcher sets only local ranks, each host has a rank 0.
+        // Where a launcher sets only local ranks, each host has a rank 0. The recording that shows
+        // a rank first keeps it, and the processes of the others get files named by PID.
         let recording = process.origin.recording;
         let is_taken =
             |rank| *self.recordings_of_ranks.entry(rank).or_insert(recording) != recording;
-        let owner = match process.info.rank.is_some_and(is_taken) {
-            true => Owner::Pid(process.unique_pid),
-            false => Owner::of(process),
+        let owner = if process.info.rank.is_some_and(is_taken) {
+            Owner::Pid(process.unique_pid)
+        } else {
+            Owner::of(process)
         };
         Ok(match self.parts.entry(owner) {
             Entry::Occupied(part) => part.into_mut(),
@@ -126,7 +136,8 @@ impl Format for KinetoFolder<'_> {
         self.part(process)?.trace.level(level, process)
     }
 
-    /// Of two files with one rank only one would be read, so each is given its own.
+    /// Of two files with the same rank, Holistic Trace Analysis would read only one. So a file
+    /// that is named by PID is given a rank that no other has.
     fn finish(self: Box<Self>, ending: &Ending) -> Result<Option<String>> {
         let mut parts = Vec::from_iter(self.parts);
         parts.sort_by_key(|(owner, part)| {
@@ -138,12 +149,13 @@ impl Format for KinetoFolder<'_> {
             let rank = match owner {
                 Owner::Rank(rank) => Some(rank),
                 Owner::Pid(_) => {
-                    part.communicator_rank.into_iter().chain(0..).find(|it| !taken.contains(it))
+                    let mut candidates = part.communicator_rank.into_iter().chain(0..);
+                    candidates.find(|rank| !taken.contains(rank))
                 }
             };
             taken.extend(rank);
             part.trace.out.get_ref().write_all_at(trace::opening(rank).as_bytes(), 0)?;
         }
-        Ok((!ending.summary.meta.device_times).then(|| NO_DEVICE_TIMES.to_owned()))
+        Ok(remark_on_device_times(ending))
     }
 }

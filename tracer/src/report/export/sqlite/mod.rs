@@ -1,147 +1,164 @@
-//! The `sqlite` export. Text from a target is only ever a bound value.
+//! The `sqlite` export. Text from a job is only ever a bound value.
 
 mod scratch;
+mod table;
 
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
-use rusqlite::types::Value as Cell;
-use rusqlite::{Connection, Params, params, params_from_iter};
+use rusqlite::Connection;
 use rustc_hash::FxHashMap;
-use serde_json::{Value as Json, json};
+use table::{Cells, Table, cells};
 
-use super::fields::{self, SameStacks};
+use super::fields::json::{self, Json, Style};
+use super::fields::{Entries, SameStacks};
 use super::{Ending, Event, Format, Out};
+use crate::model::event::ProcessId;
 use crate::model::frames::Stacks;
-use crate::model::record::{Activity, Call, as_object};
+use crate::model::record::fields::ToField;
+use crate::model::record::{Activity, Call};
 
 /// Beyond this many, all are forgotten, and get a new row when they occur again.
 const MAX_STACKS: usize = 1 << 16;
 
-fn count(number: impl Into<Option<u64>>) -> Cell {
-    cell(number.into().into())
-}
-
-/// SQLite's integers are signed. A larger number becomes a float, which keeps its size.
-fn cell(value: Json) -> Cell {
-    match value {
-        Json::Null => Cell::Null,
-        Json::Bool(truth) => truth.into(),
-        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Cell::from),
-        Json::String(text) => text.into(),
-        other => other.to_string().into(),
-    }
-}
-
-struct Table {
-    columns: Vec<String>,
-    insert: String,
-}
+/// Opens the output, once the database is complete.
+type OpenOutput<'a> = Box<dyn FnOnce() -> Result<Out> + 'a>;
 
 pub struct Sqlite<'a> {
-    open_output: Box<dyn FnOnce() -> Result<Out> + 'a>,
+    open_output: OpenOutput<'a>,
     database: Connection,
     file: File,
-    tables: FxHashMap<String, Table>,
-    stacks: FxHashMap<SameStacks, i64>,
+    calls: Table,
+    stacks: Table,
+    /// The tables of the other records, by name, from their first row on.
+    activities: FxHashMap<&'static str, Table>,
+    stack_ids: FxHashMap<SameStacks, u64>,
+    last_stack_id: u64,
+    /// For a call's arguments, which keep their order.
+    arguments: Json,
+}
+
+fn table(database: &Connection, name: &'static str) -> Result<Table> {
+    Table::new(database, name).map_err(scratch::explain)
 }
 
 impl<'a> Sqlite<'a> {
-    pub fn new(open_output: Box<dyn FnOnce() -> Result<Out> + 'a>) -> Result<Self> {
+    pub fn new(open_output: OpenOutput<'a>) -> Result<Self> {
         let (database, file) = scratch::open().map_err(scratch::explain)?;
-        let tables = create_tables(&database).map_err(scratch::explain)?;
-        Ok(Self { open_output, database, file, tables, stacks: FxHashMap::default() })
+        let schema = concat!("BEGIN;\n", include_str!("schema.sql"));
+        database.execute_batch(schema).map_err(scratch::explain)?;
+        Ok(Self {
+            open_output,
+            calls: table(&database, "calls")?,
+            stacks: table(&database, "stacks")?,
+            database,
+            file,
+            activities: FxHashMap::default(),
+            stack_ids: FxHashMap::default(),
+            last_stack_id: 0,
+            arguments: Json::new(Style::Declared),
+        })
     }
 
-    fn insert(&self, table: &str, row: impl Params) -> Result<()> {
-        let statement = self.database.prepare_cached(&self.tables[table].insert);
-        statement.and_then(|mut it| it.execute(row)).map(drop).map_err(scratch::explain)
-    }
-
-    fn stack_id(&mut self, stacks: &Arc<Stacks>) -> Result<i64> {
+    fn stack_id(&mut self, stacks: &Arc<Stacks>) -> Result<u64> {
         let key = SameStacks(stacks.clone());
-        if let Some(&id) = self.stacks.get(&key) {
+        if let Some(&id) = self.stack_ids.get(&key) {
             return Ok(id);
         }
-        if self.stacks.len() >= MAX_STACKS {
-            self.stacks.clear();
+        if self.stack_ids.len() >= MAX_STACKS {
+            self.stack_ids.clear();
         }
-        let caller = stacks.caller().map(ToString::to_string);
-        let [python, native] = [&stacks.python_stack, &stacks.stack].map(|it| cell(json!(it)));
-        self.insert("stacks", (Cell::Null, caller, python, native))?;
-        Ok(*self.stacks.entry(key).or_insert(self.database.last_insert_rowid()))
+        self.last_stack_id += 1;
+        self.stack_ids.insert(key, self.last_stack_id);
+        let row = &mut self.stacks.row;
+        cells![row; self.last_stack_id, stacks.caller().map(ToString::to_string)];
+        for frames in [&stacks.python_stack, &stacks.stack] {
+            row.add_text(|out, _| json::serialize(out, &serde_json::json!(frames)));
+        }
+        self.stacks.end_row(&self.database)?;
+        Ok(self.last_stack_id)
     }
 
-    #[rustfmt::skip]
-    fn call(&mut self, call: &Call, Event { record, process, .. }: &Event) -> Result<()> {
-        let stack = call.stacks.as_ref().map(|stacks| self.stack_id(stacks)).transpose()?;
-        let mut args = Vec::with_capacity(256);
-        as_object(&call.args, &mut serde_json::Serializer::new(&mut args))?;
-        self.insert("calls", params![
-            count(record.correlation_id), process.number as i64, record.tid, call.name, call.domain,
-            count(call.parent_id), count(call.prepared_by), count(call.start_ns), count(call.end_ns),
-            cell(json!(call.result)), call.error, call.device, call.stream.map(|it| it.to_string()),
-            call.captured, str::from_utf8(&args)?, stack,
-        ])
+    fn add_call(&mut self, call: &Call, event: &Event) -> Result<()> {
+        let stack_id = call.stacks.as_ref().map(|stacks| self.stack_id(stacks)).transpose()?;
+        let row = &mut self.calls.row;
+        cells![row; event.record.correlation_id, event.process.number, event.record.tid];
+        cells![row; call.name, call.domain, call.parent_id, call.prepared_by];
+        cells![row; call.start_ns, call.end_ns, call.result, call.error];
+        cells![row; call.device, call.stream, call.captured];
+        row.add_text(|out, _| self.arguments.value(out, call.args.to_field()));
+        cells![row; stack_id];
+        self.calls.end_row(&self.database)
     }
 
-    #[rustfmt::skip]
-    fn describe(&self, Ending { summary, recordings, from_ns, to_ns, processes }: &Ending) -> Result<()> {
-        for it in *recordings {
-            self.insert("recordings", params![
-                it.origin.recording as i64, it.origin.host, it.start_utc, count(it.start_ns),
-                count(it.duration_ns), it.shift_ns, count(*from_ns), count(*to_ns),
-                count(it.slower_than_ns), it.complete, count(it.lost_events),
-            ])?;
+    fn add_activity(&mut self, name: &'static str, event: &Event) -> Result<()> {
+        let mut fields = Entries::known(&event.record);
+        fields.take("type");
+        fields.take("pid");
+        fields.add("process", event.process.number.to_field());
+        let table = match self.activities.entry(name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(table(&self.database, name)?),
+        };
+        table.add_fields(fields);
+        table.end_row(&self.database)
+    }
+
+    /// Fills one of the tables that are known only at the end, with a row for each item.
+    fn fill<T>(&self, name: &'static str, items: &[T], add: impl Fn(&mut Cells, &T)) -> Result<()> {
+        let mut table = table(&self.database, name)?;
+        for item in items {
+            add(&mut table.row, item);
+            table.end_row(&self.database)?;
         }
-        for it in *processes {
-            self.insert("processes", params![
-                it.number as i64, it.origin.recording as i64, it.origin.host, it.info.pid,
-                it.info.rank, it.info.command,
-            ])?;
-        }
-        // Both lists are in the order in which processes began, which tells a reused PID apart.
-        let mut unmatched = FxHashMap::<_, Vec<i64>>::default();
-        for it in processes.iter().rev() {
-            unmatched.entry((it.origin.recording, it.info.pid)).or_default().push(it.number as i64);
-        }
-        let numbers: FxHashMap<_, _> = summary.processes.iter().filter_map(|it| {
-            let recording = it.origin.as_ref().map_or(0, |origin| origin.recording);
-            Some((it.process, unmatched.get_mut(&(recording, it.pid))?.pop()?))
-        }).collect();
-        for it in &summary.apis {
-            let api = &it.row;
-            self.insert("api_totals", params![
-                numbers.get(&it.process), api.name, api.domain, count(api.calls),
-                count(api.sampled.map(|it| it.estimated_calls)), count(api.errors),
-                count(api.total_ns), count(api.min_ns), count(api.p50_ns), count(api.p90_ns),
-                count(api.p99_ns), count(api.max_ns),
-            ])?;
-        }
-        summary.coverage.notes.iter().try_for_each(|note| self.insert("notes", [note]))
+        table.flush(&self.database)
+    }
+
+    fn describe(&self, ending: &Ending) -> Result<()> {
+        self.fill("recordings", ending.recordings, |row, recording| {
+            cells![row; recording.origin.recording, recording.origin.host, recording.start_utc];
+            cells![row; recording.start_ns, recording.duration_ns, recording.shift_ns];
+            cells![row; ending.from_ns, ending.to_ns, recording.slower_than_ns];
+            cells![row; recording.complete, recording.lost_events];
+        })?;
+        self.fill("processes", ending.processes, |row, process| {
+            cells![row; process.number, process.origin.recording, process.origin.host];
+            cells![row; process.info.pid, process.info.rank, process.info.command];
+        })?;
+        let numbers = process_numbers(ending);
+        self.fill("api_totals", &ending.summary.apis, |row, totals| {
+            let api = &totals.row;
+            cells![row; numbers.get(&totals.process).copied(), api.name, api.domain, api.calls];
+            cells![row; api.sampled.map(|sampled| sampled.estimated_calls), api.errors];
+            cells![row; api.total_ns, api.min_ns, api.p50_ns, api.p90_ns, api.p99_ns, api.max_ns];
+        })?;
+        self.fill("notes", &ending.summary.coverage.notes, |row, note| row.add(note))
     }
 }
 
-fn create_tables(database: &Connection) -> rusqlite::Result<FxHashMap<String, Table>> {
-    database.execute_batch(concat!("BEGIN;\n", include_str!("schema.sql")))?;
-    let mut names = database.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?;
-    let mut columns = database.prepare("SELECT name FROM pragma_table_info(?) ORDER BY cid")?;
-    let tables = names.query_map([], |row| {
-        let name: String = row.get(0)?;
-        let columns = columns.query_map([&name], |row| row.get(0))?;
-        let columns: Vec<String> = columns.collect::<Result<_, _>>()?;
-        let insert = format!("INSERT INTO {name} VALUES ({})", vec!["?"; columns.len()].join(","));
-        Ok((name, Table { columns, insert }))
+/// The id in the table `processes` of each process of the summary.
+fn process_numbers(ending: &Ending) -> FxHashMap<ProcessId, usize> {
+    // A PID may be used again within a recording. Both lists have a recording's processes in the
+    // order in which they began, so those with one PID are matched in that order.
+    let mut unmatched = FxHashMap::<_, Vec<usize>>::default();
+    for process in ending.processes.iter().rev() {
+        let key = (process.origin.recording, process.info.pid);
+        unmatched.entry(key).or_default().push(process.number);
+    }
+    let numbers = ending.summary.processes.iter().filter_map(|row| {
+        let recording = row.origin.as_ref().map_or(0, |origin| origin.recording);
+        Some((row.process, unmatched.get_mut(&(recording, row.pid))?.pop()?))
     });
-    tables?.collect()
+    numbers.collect()
 }
 
 impl Format for Sqlite<'_> {
     fn event(&mut self, event: Event) -> Result<()> {
         let table = match &event.record.activity {
-            Activity::Call(call) => return self.call(call, &event),
+            Activity::Call(call) => return self.add_call(call, &event),
             Activity::Memory(_) => "memory",
             Activity::Copy(_) => "copies",
             Activity::Memset(_) => "memsets",
@@ -150,21 +167,18 @@ impl Format for Sqlite<'_> {
             Activity::Marker(_) => "markers",
             Activity::Profiler(_) => "profiler_records",
         };
-        let mut fields = fields::known(&event.record);
-        fields.retain(|name, _| name != "type" && name != "pid");
-        let row = self.tables[table].columns.iter().map(|column| match column.as_str() {
-            "process" => Cell::Integer(event.process.number as i64),
-            "details" => cell(std::mem::take(&mut fields).into()),
-            field => cell(fields.remove(field).unwrap_or_default()),
-        });
-        self.insert(table, params_from_iter(row))
+        self.add_activity(table, &event)
     }
 
     fn finish(mut self: Box<Self>, ending: &Ending) -> Result<Option<String>> {
+        for table in self.activities.values_mut().chain([&mut self.calls, &mut self.stacks]) {
+            table.flush(&self.database)?;
+        }
         self.describe(ending)?;
         self.database.execute_batch("COMMIT").map_err(scratch::explain)?;
         let mut out = (self.open_output)()?;
         io::copy(&mut self.file, &mut out)?;
-        Ok(out.flush().map(|()| None)?)
+        out.flush()?;
+        Ok(None)
     }
 }
