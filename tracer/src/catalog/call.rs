@@ -6,6 +6,7 @@ use npu_trace_common::flag;
 use rustc_hash::FxHashMap;
 
 use super::enums::EnumType;
+use super::pairing::is_exit_of;
 use super::{Api, Argument, Kind, Role, Source, Type};
 use crate::base::bytes::{little_endian, text};
 use crate::base::digest::digest;
@@ -56,7 +57,7 @@ impl OpenCall {
     }
 
     pub fn is_ended_by(&self, event: &ProbeEvent) -> bool {
-        event.is_exit && event.slot == self.entry.slot && event.first == self.entry.time_ns
+        is_exit_of(&self.entry, event)
     }
 
     /// Whether its return is sure to be seen, so that the lack of an exit means that it still runs.
@@ -247,6 +248,7 @@ impl<'a> Call<'a> {
     }
 
     /// The parts of the record that the call alone decides.
+    #[cfg(test)]
     pub fn to_record(self) -> record::Call {
         let mut record = blank_record(self.api());
         self.fill_in(&mut record);

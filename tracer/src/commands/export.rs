@@ -144,7 +144,7 @@ impl Export {
         };
         Ok(Box::new(move |context| {
             Ok(match self.format {
-                Format::Jsonl => Box::new(formats::Jsonl(create()?)),
+                Format::Jsonl => Box::new(formats::Jsonl::new(create()?)),
                 Format::Csv => Box::new(formats::Csv::new(
                     create()?,
                     self.columns.unwrap_or_default(),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::fields::SameStacks;
 use super::processes::Process;
-use super::{Ending, Event, Format, Out};
+use super::{Ending, Event, Format, Needs, Out};
 use crate::base::text::printable;
 use crate::model::record::Activity;
 
@@ -146,6 +146,10 @@ impl Folded {
 }
 
 impl Format for Folded {
+    fn needs(&self) -> Needs {
+        Needs::CALL_TIMES
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         let Activity::Call(call) = &event.record.activity else { return Ok(()) };
         let process = event.process.number;

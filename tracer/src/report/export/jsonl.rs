@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::fields::json::{self, Json, Style};
-use super::{Ending, Event, Format, Out};
+use super::{Ending, Event, Format, Needs, Out};
 use crate::model::record::fields::ToField;
 
 pub struct Jsonl {
@@ -21,11 +21,15 @@ impl Jsonl {
 }
 
 impl Format for Jsonl {
+    fn needs(&self) -> Needs {
+        Needs::RECORDS
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         let Self { out, json, line } = self;
         line.clear();
         line.push(b'{');
-        json.fields(line, &event.record);
+        json.fields(line, event.record);
         if event.process.is_merged {
             json.member(line, "recording", event.process.origin.recording.to_field());
             json.member(line, "host", event.process.origin.host.to_field());

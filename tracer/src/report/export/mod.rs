@@ -67,27 +67,38 @@ pub struct Ending<'a> {
     processes: &'a [Process],
 }
 
+/// What a format reads. Making the rest would take most of the time of a simple export.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    calls: bool,
+    /// The arguments, result and error of each call.
+    arguments: bool,
+    /// Kernels, copies, fills and collectives.
+    work: bool,
+    /// Each change of live memory.
+    levels: bool,
+}
+
+impl Needs {
+    const EVERYTHING: Self = Self { levels: true, ..Self::RECORDS };
+    const RECORDS: Self = Self { arguments: true, work: true, ..Self::CALL_TIMES };
+    const CALL_TIMES: Self = Self { calls: true, arguments: false, work: false, levels: false };
+    const WORK: Self = Self { calls: false, arguments: false, work: true, levels: false };
+}
+
+/// Writes one kind of export.
+///
+/// Records come as they are completed, and those of merged recordings are interleaved. So state
+/// belongs to a [`Process`]'s number or to a correlation id, which are unique, and never to a PID.
+/// The first error ends the export.
 pub trait Format {
+    /// Asked once. A format may still be given more than it needs.
+    fn needs(&self) -> Needs;
+
     fn event(&mut self, event: Event) -> Result<()>;
 
     fn level(&mut self, _level: Level, _process: &Process) -> Result<()> {
         Ok(())
-    }
-
-    fn wants_calls(&self) -> bool {
-        true
-    }
-
-    fn wants_arguments(&self) -> bool {
-        true
-    }
-
-    fn wants_work(&self) -> bool {
-        true
-    }
-
-    fn wants_levels(&self) -> bool {
-        true
     }
 
     /// May give a remark for the user.
@@ -98,6 +109,7 @@ pub struct Exporter<'a> {
     /// Used at the first record, so that a mistake in the command empties no earlier export.
     begin: Option<Begin<'a>>,
     format: Option<Box<dyn Format + 'a>>,
+    needs: Needs,
     error: Option<anyhow::Error>,
     clock: CommonClock,
     window: TimeRange,
@@ -115,6 +127,7 @@ impl<'a> Exporter<'a> {
         Self {
             begin: Some(begin),
             format: None,
+            needs: Needs::EVERYTHING,
             error: None,
             range: window.on(&clock),
             clock,
@@ -171,14 +184,17 @@ impl<'a> Exporter<'a> {
         format.level(level, self.processes.show(number))
     }
 
+    #[inline]
     fn begin(&mut self) -> Result<()> {
         if let Some(begin) = self.begin.take() {
-            self.format = Some(begin(Context {
+            let format = begin(Context {
                 start_ns: self.clock.start_ns(),
                 start_utc_ns: self.clock.start_utc_ns(),
                 from_ns: self.range.start.max(self.clock.start_ns()),
                 is_merged: self.source.is_merged,
-            })?);
+            })?;
+            self.needs = format.needs();
+            self.format = Some(format);
         }
         Ok(())
     }
@@ -234,7 +250,7 @@ impl Sink for Exporter<'_> {
         time_ns: u64,
         pools: &mut dyn Iterator<Item = MemoryRow>,
     ) {
-        if self.format.as_ref().is_some_and(|format| !format.wants_levels()) {
+        if !self.needs.levels {
             return;
         }
         for pool in pools {
@@ -258,15 +274,19 @@ impl Sink for Exporter<'_> {
     }
 
     fn wants_calls(&self) -> bool {
-        self.format.as_ref().is_none_or(|format| format.wants_calls())
+        self.needs.calls
     }
 
     fn wants_arguments(&self) -> bool {
-        self.format.as_ref().is_none_or(|format| format.wants_arguments())
+        self.needs.arguments
     }
 
     fn wants_work(&self) -> bool {
-        self.format.as_ref().is_none_or(|format| format.wants_work())
+        self.needs.work
+    }
+
+    fn wants_device_times(&self) -> bool {
+        self.needs.work
     }
 
     fn check(&mut self) -> Result<()> {

@@ -108,7 +108,7 @@ fn copy_name(direction: Direction) -> &'static str {
 
 /// The fields of a marker or of some work that its slice does not show by its name and place.
 pub fn details<'a>(event: &'a Event) -> Entries<'a> {
-    let mut details = Entries::known(&event.record);
+    let mut details = Entries::known(event.record);
     details.retain(|name| {
         let is_time = matches!(name, "start_ns" | "end_ns" | "device_start_ns" | "device_end_ns");
         !is_time && !matches!(name, "type" | "pid" | "name" | "text")

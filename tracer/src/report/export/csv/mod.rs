@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::fields::Entries;
 use super::processes::Process;
-use super::{Context, Ending, Event, Format};
+use super::{Context, Ending, Event, Format, Needs};
 use crate::model::record::{
     Activity, Call, Direction, Handle, Kernel, Memcpy, Memory, MemoryKind, Record,
 };
@@ -282,15 +282,18 @@ impl<W: Write> Csv<W> {
 }
 
 impl<W: Write> Format for Csv<W> {
-    fn event(&mut self, event: Event) -> Result<()> {
-        Ok(self.record(&event.record, event.process)?)
+    fn needs(&self) -> Needs {
+        match self.columns {
+            Columns::General => Needs::RECORDS,
+            Columns::Rocprofv3Api | Columns::Rocprofv3Allocation => Needs::CALL_TIMES,
+            Columns::Rocprofv3Kernel | Columns::Rocprofv3Counter | Columns::Rocprofv3Copy => {
+                Needs::WORK
+            }
+        }
     }
 
-    fn wants_calls(&self) -> bool {
-        matches!(
-            self.columns,
-            Columns::General | Columns::Rocprofv3Api | Columns::Rocprofv3Allocation
-        )
+    fn event(&mut self, event: Event) -> Result<()> {
+        Ok(self.record(event.record, event.process)?)
     }
 
     fn finish(mut self: Box<Self>, _: &Ending) -> Result<Option<String>> {

@@ -14,7 +14,7 @@ use trace::Trace;
 
 use super::levels::Level;
 use super::processes::Process;
-use super::{Context, Ending, Event, Format, Out};
+use super::{Context, Ending, Event, Format, Needs, Out};
 use crate::model::record::Activity;
 
 const NO_DEVICE_TIMES: &str =
@@ -52,6 +52,10 @@ impl KinetoFile {
 }
 
 impl Format for KinetoFile {
+    fn needs(&self) -> Needs {
+        Needs::EVERYTHING
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         self.owners.insert(Owner::of(event.process));
         self.trace.event(&event)
@@ -124,6 +128,10 @@ impl<'a> KinetoFolder<'a> {
 }
 
 impl Format for KinetoFolder<'_> {
+    fn needs(&self) -> Needs {
+        Needs::EVERYTHING
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         let part = self.part(event.process)?;
         if let Activity::Collective(collective) = &event.record.activity {

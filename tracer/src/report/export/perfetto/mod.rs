@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::levels::{Level, Pool};
 use super::processes::Process;
 use super::timeline::{self, Place, Slice, Tracks};
-use super::{Context, Ending, Event, Format, Out};
+use super::{Context, Ending, Event, Format, Needs, Out};
 use crate::model::record::Activity;
 
 /// All packets are one sequence, and so share their names.
@@ -169,6 +169,10 @@ impl Perfetto {
 }
 
 impl Format for Perfetto {
+    fn needs(&self) -> Needs {
+        Needs::EVERYTHING
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         let Some(slice) = Slice::of(&event) else { return Ok(()) };
         let track = self.slice_track(event.process, &slice)?;

@@ -15,7 +15,7 @@ use table::{Cells, Table, cells};
 
 use super::fields::json::{self, Json, Style};
 use super::fields::{Entries, SameStacks};
-use super::{Ending, Event, Format, Out};
+use super::{Ending, Event, Format, Needs, Out};
 use crate::model::event::ProcessId;
 use crate::model::frames::Stacks;
 use crate::model::record::fields::ToField;
@@ -95,7 +95,7 @@ impl<'a> Sqlite<'a> {
     }
 
     fn add_activity(&mut self, name: &'static str, event: &Event) -> Result<()> {
-        let mut fields = Entries::known(&event.record);
+        let mut fields = Entries::known(event.record);
         fields.take("type");
         fields.take("pid");
         fields.add("process", event.process.number.to_field());
@@ -156,6 +156,10 @@ fn process_numbers(ending: &Ending) -> FxHashMap<ProcessId, usize> {
 }
 
 impl Format for Sqlite<'_> {
+    fn needs(&self) -> Needs {
+        Needs::RECORDS
+    }
+
     fn event(&mut self, event: Event) -> Result<()> {
         let table = match &event.record.activity {
             Activity::Call(call) => return self.add_call(call, &event),
