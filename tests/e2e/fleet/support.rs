@@ -19,7 +19,8 @@ pub fn rank(steps: &str) -> Command {
 
 /// The status and the body.
 pub fn request(address: &str, line: &str) -> (u32, String) {
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut answer = String::new();
     stream.write_all(format!("{line} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
@@ -46,20 +47,22 @@ impl Daemon {
 
     /// The series of a metric, named without its prefix, that have all these texts in their labels.
     pub fn series(&self, name: &str, labels: &[&str]) -> BTreeMap<String, f64> {
-        let (name, (_, body)) =
-            (format!("npu_trace_{name}"), request(&self.address, "GET /metrics"));
+        let name = format!("npu_trace_{name}");
+        let (_, body) = request(&self.address, "GET /metrics");
         let samples = body.lines().filter(|line| !line.starts_with('#'));
         let samples = samples.map(|line| line.rsplit_once(' ').unwrap());
         let is_named =
             |series: &str| name == "npu_trace_" || series.split('{').next() == Some(&name);
         samples
-            .filter(|(series, _)| is_named(series) && labels.iter().all(|it| series.contains(it)))
+            .filter(|(series, _)| {
+                is_named(series) && labels.iter().all(|label| series.contains(label))
+            })
             .map(|(series, value)| (series.to_owned(), value.parse().unwrap()))
             .collect()
     }
 
     pub fn sum(&self, name: &str, labels: &[&str]) -> Option<f64> {
-        self.series(name, labels).into_values().reduce(|a, b| a + b)
+        self.series(name, labels).into_values().reduce(|sum, value| sum + value)
     }
 
     #[track_caller]

@@ -6,7 +6,8 @@ use crate::support::*;
 
 #[test]
 fn a_mistake_is_named_with_its_line() {
-    let (folder, target) = (tempdir().unwrap(), Child::ready(&mut rank("gate")));
+    let folder = tempdir().unwrap();
+    let target = Child::ready(&mut rank("gate"));
     let file = folder.path().join("daemon.toml");
     for (line, expected) in [
         ("budjet = '1%'", "no key `budjet`; the nearest is `budget`"),
@@ -40,7 +41,8 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn a_pid_on_the_command_line_replaces_the_files_scope() {
-    let (folder, target) = (tempdir().unwrap(), Child::ready(&mut rank("gate")));
+    let folder = tempdir().unwrap();
+    let target = Child::ready(&mut rank("gate"));
     let file = folder.path().join("daemon.toml");
     // The daemon would refuse to start, if it looked for this one.
     fs::write(&file, format!("cgroup = '{}/absent'", folder.path().display())).unwrap();
@@ -51,8 +53,8 @@ fn a_pid_on_the_command_line_replaces_the_files_scope() {
 
 #[test]
 fn a_hangup_takes_all_of_the_file_or_none_and_flags_come_first() {
-    let (folder, mut target) =
-        (tempdir().unwrap(), Child::ready(&mut rank("gate copy malloc gate")));
+    let folder = tempdir().unwrap();
+    let mut target = Child::ready(&mut rank("gate copy malloc gate"));
     let file = folder.path().join("daemon.toml");
     fs::write(&file, "budget = '50%'\nlisten = '127.0.0.1:0'\nmax-series = 0").unwrap();
     let mut daemon =

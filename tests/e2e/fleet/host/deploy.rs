@@ -73,7 +73,8 @@ mod full {
     #[test]
     fn the_package_installs_and_traces_outside_the_checkout() {
         let folder = tempdir().unwrap();
-        let (dist, root) = (folder.path().join("dist"), folder.path().join("root"));
+        let dist = folder.path().join("dist");
+        let root = folder.path().join("root");
         let mut xtask = Command::new(repository().join("target/debug/xtask"));
         text(
             xtask

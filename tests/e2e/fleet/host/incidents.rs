@@ -16,7 +16,8 @@ fn recorded(daemon: &mut Daemon, pid: u32, reason: &str) -> PathBuf {
 #[test]
 fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
     let folder = tempdir().unwrap();
-    let (old, foreign) = (folder.path().join("incident-2001.npt"), folder.path().join("notes"));
+    let old = folder.path().join("incident-2001.npt");
+    let foreign = folder.path().join("notes");
     for file in [&old, &foreign] {
         fs::write(file, vec![0; 1 << 20]).unwrap();
     }
@@ -32,7 +33,8 @@ fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
     let file = recorded(&mut daemon, target.pid(), "allocation");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     assert!(!old.exists() && foreign.exists());
-    let (summary, records) = (report(&file), export(&file));
+    let summary = report(&file);
+    let records = export(&file);
     let notes = summary["coverage"]["notes"].to_string();
     assert!(notes.contains("aclrtMalloc failed with ACL_ERROR_RT_MEMORY_ALLOCATION"), "{notes}");
     assert!(notes.contains("held 1000 MiB of device memory"), "{notes}");
@@ -64,7 +66,8 @@ fn a_failed_allocation_a_stuck_call_and_a_kill_can_be_read_later() {
 
 #[test]
 fn a_folder_is_tried_at_the_start_and_made_again_if_it_goes() {
-    let (root, mut target) = (tempdir().unwrap(), Child::ready(&mut rank("gate oom gate")));
+    let root = tempdir().unwrap();
+    let mut target = Child::ready(&mut rank("gate oom gate"));
     let mut refused = npu_trace();
     refused.args(["daemon", "--listen=127.0.0.1:0", "-p", &target.pid().to_string()]);
     // It exists, and not even root can make a file in it.

@@ -48,7 +48,7 @@ fn figures_are_the_workloads_and_idle_clients_hold_nothing_up() {
         check.args(["check", "metrics"]).stdin(fs::File::open(scrape.path().join("text")).unwrap()),
     );
     let statuses =
-        ["GET /healthz", "GET /", "POST /metrics"].map(|it| request(&daemon.address, it).0);
+        ["GET /healthz", "GET /", "POST /metrics"].map(|line| request(&daemon.address, line).0);
     assert_eq!(statuses, [200, 404, 405]);
     daemon.stop();
 }
@@ -65,7 +65,7 @@ fn a_sampled_function_has_scaled_counters() {
         all > 2.0 * seen && bytes / 64.0 > 2.0 * seen
     });
     wait_until("the ratio says so", || {
-        daemon.sum("sampled_ratio", &[COPY]).is_some_and(|it| it < 1.0)
+        daemon.sum("sampled_ratio", &[COPY]).is_some_and(|ratio| ratio < 1.0)
     });
     target.go();
     daemon.wait_for("incomplete", &[r#"figure="memory""#], 1.0);
@@ -75,10 +75,11 @@ fn a_sampled_function_has_scaled_counters() {
 
 #[test]
 fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
-    let (id, uid) = ("ab".repeat(32), "0f1e2d3c-aaaa-bbbb-cccc-0123456789ab");
+    let id = "ab".repeat(32);
+    let uid = "0f1e2d3c-aaaa-bbbb-cccc-0123456789ab";
     let own = format!("npu-trace-fleet-{}", std::process::id());
-    let (cgroups, folder) =
-        (Cgroups::new(&[&own, "kubepods", &format!("pod{uid}"), &id]), tempdir().unwrap());
+    let cgroups = Cgroups::new(&[&own, "kubepods", &format!("pod{uid}"), &id]);
+    let folder = tempdir().unwrap();
     fs::write(folder.path().join(format!("train-0_research_main-{id}.log")), "").unwrap();
     let config = folder.path().join("daemon.toml");
     fs::write(&config, "linger = '1h'").unwrap();
@@ -91,9 +92,11 @@ fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
     let mut daemon = Daemon::start(command.arg("--container-logs").arg(folder.path()));
     let descriptors = format!("/proc/{}/fd", daemon.child.pid());
     let traced = || {
-        let targets =
-            fs::read_dir(&descriptors).unwrap().flatten().flat_map(|it| fs::read_link(it.path()));
-        targets.filter(|it| !it.to_string_lossy().starts_with("socket:")).count()
+        let targets = fs::read_dir(&descriptors)
+            .unwrap()
+            .flatten()
+            .flat_map(|entry| fs::read_link(entry.path()));
+        targets.filter(|target| !target.to_string_lossy().starts_with("socket:")).count()
     };
     // The follower's own short-lived descriptors can only raise this.
     let at_first = traced();

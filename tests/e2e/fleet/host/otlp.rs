@@ -80,7 +80,7 @@ fn a_silent_collector_costs_old_pushes_only_and_the_official_schema_reads_the_re
     let counts = times["bucketCounts"].as_array().unwrap();
     assert_eq!(counts.len(), times["explicitBounds"].as_array().unwrap().len() + 1);
     assert_eq!(
-        counts.iter().map(|it| it.as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(),
+        counts.iter().map(|count| count.as_str().unwrap().parse::<u64>().unwrap()).sum::<u64>(),
         12
     );
     daemon.stop();
@@ -99,7 +99,8 @@ fn a_push_is_tried_again_while_the_collector_is_busy() {
 
 #[test]
 fn a_new_endpoint_does_not_wait_behind_the_pushes_to_the_old_one() {
-    let (folder, target) = (tempdir().unwrap(), Child::ready(&mut rank("gate")));
+    let folder = tempdir().unwrap();
+    let target = Child::ready(&mut rank("gate"));
     let file = folder.path().join("daemon.toml");
     let [old, new] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let choose = |collector: &TcpListener| {

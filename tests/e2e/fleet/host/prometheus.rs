@@ -54,7 +54,8 @@ impl Prometheus {
 fn three_daemons_give_fleet_wide_quantiles_and_the_rank_that_lags() {
     const SLEEPS_US: [u32; 3] = [5000, 20_000, 80_000];
     let mut ranks = [0, 1, 2].map(|number| {
-        let (sleep, collectives) = (SLEEPS_US[number], if number == 1 { 17 } else { 20 });
+        let sleep = SLEEPS_US[number];
+        let collectives = if number == 1 { 17 } else { 20 };
         let steps = format!(
             "gate join={number} reduce={collectives} malloc copy sleep={sleep} timed=5 gate"
         );

@@ -151,3 +151,22 @@ async fn metrics(State(shared): State<Shared>, client: Extension<Arc<Client>>) -
     let body = Bytes::from_owner(Answer { text, _scrape: scrape });
     ([(header::CONTENT_TYPE, prometheus::CONTENT_TYPE)], body).into_response()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn health_fails_once_nothing_was_published_for_a_minute() {
+        for (age_seconds, expected) in [(0, 200), (61, 503)] {
+            let at = Instant::now() - Duration::from_secs(age_seconds);
+            let latest = Published { snapshot: Arc::default(), at, push: None, host: "".into() };
+            let (_publisher, published) = watch::channel(latest);
+            let (status, _) =
+                health(State(Shared { published, turn_to_render: Arc::default() })).await;
+            assert_eq!(status, expected);
+        }
+    }
+}
