@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::amounts::Amounts;
 use super::process::ProcessMetrics;
 use crate::analysis::Analysis;
-use crate::catalog::Role;
 use crate::model::summary::{CollectiveRow, MemoryRow};
 
 /// A call that has not returned, and that no window has cut off.
@@ -29,28 +28,21 @@ pub struct Readings {
 
 impl Readings {
     pub fn of(process: &ProcessMetrics, analysis: &Analysis<Amounts>) -> Self {
-        let summary = analysis.summary_of(process.info.id);
-        let slot_named =
-            |name: &Arc<str>| process.slots.iter().find(|(_, slot)| slot.api.name == *name);
-        let running = summary.in_flight.into_iter().filter_map(|call| {
-            let call = call.row;
-            let (&slot, _) = slot_named(&call.name)?;
-            Some(RunningCall { slot, name: call.name, tid: call.tid, start_ns: call.start_ns })
+        let id = process.info.id;
+        let running = analysis.open_calls(id).map(|open| RunningCall {
+            slot: open.entry.slot,
+            name: open.api.name.clone(),
+            tid: open.entry.tid,
+            start_ns: open.entry.time_ns,
         });
-        let is_of_group = |row: &CollectiveRow| {
-            slot_named(&row.name)
-                .is_none_or(|(_, slot)| !slot.api.has(Role::Peer) && !slot.api.has(Role::Items))
-        };
-        let collectives = summary.collectives.into_iter().map(|collective| collective.row);
-        let cut_calls = summary.apis.iter().filter_map(|api| {
-            let cut_calls = api.row.sampled?.cut_calls;
-            Some((*slot_named(&api.row.name)?.0, cut_calls))
-        });
+        let mut group_collectives = analysis.collectives_of(id);
+        group_collectives.retain(|row| !row.is_point_to_point);
+        let sampled = process.slots.iter().filter(|(_, counters)| counters.was_sampled());
         Self {
             running: running.collect(),
-            memory: summary.memory.into_iter().map(|pool| pool.row).collect(),
-            group_collectives: collectives.filter(is_of_group).collect(),
-            cut_calls: cut_calls.collect(),
+            memory: analysis.memory_of(id),
+            group_collectives,
+            cut_calls: sampled.map(|(&slot, _)| (slot, analysis.cut_calls(slot))).collect(),
         }
     }
 }

@@ -12,7 +12,17 @@ const PROCESS: ProcessId = 1;
 const ALLOCATE: u32 = 0;
 const COPY: u32 = 1;
 const SYNC: u32 = 2;
-const APIS: [&str; 3] = ["cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuCtxSynchronize"];
+const JOIN: u32 = 3;
+const ALL_REDUCE: u32 = 4;
+const SEND: u32 = 5;
+const APIS: [&str; 6] = [
+    "cuMemAlloc_v2",
+    "cuMemcpyHtoD_v2",
+    "cuCtxSynchronize",
+    "HcclCommInitRootInfo",
+    "HcclAllReduce",
+    "HcclSend",
+];
 const SUCCESS: u64 = 0;
 const OUT_OF_MEMORY: u64 = 2;
 
@@ -36,6 +46,8 @@ impl Job {
             pid: 77,
             command: "train".to_owned(),
             probed_functions: APIS.len(),
+            // No figure may wait for a profiler's records.
+            may_be_profiled: true,
             ..ProcessInfo::default()
         };
         self.send(Metadata::Process(info.into()));
@@ -62,6 +74,11 @@ impl Job {
 
     fn call(&mut self, slot: u32, arguments: &[u64], results: &[u64]) {
         self.enter(slot, arguments);
+        self.leave(slot, results);
+    }
+
+    /// Ends the call that the latest event began.
+    fn leave(&mut self, slot: u32, results: &[u64]) {
         let flags = if results.len() > 1 { flag::OUTPUT[0] } else { 0 };
         let exit =
             ProbeEvent { slot, is_exit: true, flags, first: self.time_ns, ..ProbeEvent::default() };
@@ -150,6 +167,25 @@ fn a_call_that_a_window_cuts_off_is_counted_once_and_is_not_open() {
     assert_eq!(job.read(Family::CutCalls, &[("api", "cuCtxSynchronize")]), Some(1.0));
     assert_eq!(job.read(Family::Incomplete, &[("figure", "syncs")]), Some(1.0));
     assert_eq!(job.read(Family::Incomplete, &[]), Some(1.0));
+}
+
+#[test]
+fn a_sequence_leaves_out_sends_and_is_withdrawn_once_collectives_are_sampled() {
+    const COMMUNICATOR: u64 = 0x9000;
+    let mut job = Job::new(None);
+    let mut join = ProbeEvent { slot: JOIN, ..ProbeEvent::default() };
+    join.blobs[0] = Some(b"the communicator's id"[..].into());
+    job.event(join, &[8, 0x10, 5, 0x20]);
+    job.leave(JOIN, &[SUCCESS, COMMUNICATOR]);
+    for _ in 0..3 {
+        job.call(ALL_REDUCE, &[0x10, 0x20, 100, 0, 0, COMMUNICATOR, 0], &[SUCCESS]);
+    }
+    job.call(SEND, &[0x10, 100, 0, 1, COMMUNICATOR, 0], &[SUCCESS]);
+    assert_eq!(job.read(Family::Collectives, &[]), Some(4.0));
+    assert_eq!(job.read(Family::Sequence, &[("communicator_rank", "5")]), Some(3.0));
+
+    job.close_window(SampledCalls { slot: ALL_REDUCE, seen: 0, missed: 1 }, false);
+    assert_eq!(job.read(Family::Sequence, &[]), None);
 }
 
 #[test]
