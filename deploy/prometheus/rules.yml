@@ -37,11 +37,13 @@ groups:
         annotations:
           summary: "{{ $labels.api }} keeps failing on {{ $labels.instance }}"
 
-      # A pool that grows once, in a step, is no leak.
+      # A pool that grows once, in a step, is no leak. Nor is a job that replaces blocks from before
+      # the daemon found it: their sizes are unknown, so only the new ones show in the gauge.
       - alert: NpuTraceMemoryGrowth
         expr: |
           delta(npu_trace_memory_live_bytes{kind="device"}[1h]) > 2^30
           and min_over_time(delta(npu_trace_memory_live_bytes{kind="device"}[10m])[1h:10m]) > 0
+          unless ignoring (logical_device) increase(npu_trace_memory_unknown_frees_total{kind="device"}[1h]) > 0
         for: 30m
         labels: { severity: warning }
         annotations:

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::model::event::ProcessInfo;
+use crate::model::summary::MemoryRow;
 use crate::report::metrics::{Labels, label};
 
 const SHORT_ID: usize = 12;
@@ -26,6 +27,14 @@ pub fn of_process(info: &ProcessInfo, container_logs: &Path) -> Labels {
     ];
     let known = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
     known.filter(|(_, value)| !value.is_empty()).map(|(name, value)| label(name, value)).collect()
+}
+
+/// The ledger numbers devices as the process does. The label `device` has the host's number, so
+/// this one is `logical_device`.
+pub fn of_pool(pool: &MemoryRow) -> Labels {
+    let mut labels = vec![label("kind", pool.kind.name())];
+    labels.extend(pool.device.map(|device| label("logical_device", device)));
+    labels
 }
 
 struct KubernetesNames {

@@ -6,6 +6,9 @@ tests:
     input_series:
       - { series: 'npu_trace_memory_live_bytes{kind="device",process="leak"}', values: 0+50000000x180 }
       - { series: 'npu_trace_memory_live_bytes{kind="device",process="pool"}', values: 0x130 9000000000x50 }
+      - { series: 'npu_trace_memory_unknown_frees_total{kind="device",process="leak"}', values: 0+1x5 5x174 }
+      - { series: 'npu_trace_memory_live_bytes{kind="device",logical_device="0",process="rotating"}', values: 0+50000000x180 }
+      - { series: 'npu_trace_memory_unknown_frees_total{kind="device",process="rotating"}', values: 0+1x180 }
       - { series: 'npu_trace_oldest_call_seconds{process="hung"}', values: 0+60x180 }
       - { series: 'npu_trace_oldest_call_seconds{process="slow"}', values: 20x180 }
       - { series: 'npu_trace_api_errors_total{api="failing"}', values: 0x170 100+100x10 }

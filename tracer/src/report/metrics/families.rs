@@ -42,6 +42,7 @@ families! {
     CutCalls: Counter "api_cut_calls_total" "Calls that were open when their window closed."
     SampledRatio: Gauge(Lowest) "sampled_ratio" "The share of recent calls that was seen."
     Memory: Gauge(Sum) "memory_live_bytes" "Memory allocated and not freed since tracing began."
+    UnknownFrees: Counter "memory_unknown_frees_total" "Frees of blocks whose allocation was not seen."
     CopyBytes: Counter "copy_bytes_total" "Bytes copied, scaled to estimate all copies."
     Collectives: Counter "collective_calls_total" "Successful collectives, scaled to estimate all."
     Sequence: Gauge(Highest) "collective_sequence" "Collectives since the communicator was made, where that is exact."

@@ -8,6 +8,7 @@ use super::readings::Readings;
 use crate::catalog::Kind;
 use crate::model::summary::SequenceFrom;
 use crate::report::metrics::{Family, Label, Registry, label};
+use crate::service::labels;
 
 const OVERHEAD_ROUNDS: usize = 15;
 const SECOND_NS: u64 = 1_000_000_000;
@@ -132,14 +133,11 @@ impl ProcessMetrics {
         }
     }
 
-    /// The ledger numbers devices as the process does. The label `device` has the host's number, so
-    /// this one is `logical_device`.
     fn publish_memory(&self, readings: &Readings, registry: &mut Registry) {
         for pool in &readings.memory {
-            let Some(bytes) = pool.live_bytes else { continue };
-            let mut subject = vec![label("kind", pool.kind.name())];
-            subject.extend(pool.device.map(|device| label("logical_device", device)));
-            registry.add(Family::Memory, &self.labels, subject, bytes as f64);
+            if let Some(bytes) = pool.live_bytes {
+                registry.add(Family::Memory, &self.labels, labels::of_pool(pool), bytes as f64);
+            }
         }
     }
 }

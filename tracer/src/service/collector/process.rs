@@ -1,5 +1,6 @@
 //! What the collector keeps of one running process.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use super::readings::{Readings, RunningCall};
 use crate::base::units;
 use crate::catalog::Api;
 use crate::model::event::ProcessInfo;
-use crate::report::metrics::{Labels, Registry};
+use crate::report::metrics::{Family, Labels, Registry};
 use crate::service::incidents::{History, Reason, Triggers};
+use crate::service::labels;
 
 pub struct ProcessMetrics {
     pub info: Arc<ProcessInfo>,
@@ -24,6 +26,8 @@ pub struct ProcessMetrics {
     pub overhead: Overhead,
     pub history: History,
     pub triggers: Triggers,
+    /// For each pool.
+    published_unknown_frees: BTreeMap<Labels, u64>,
     /// When the last call that was reported as stuck began. One call is one incident.
     stuck_since_ns: Option<u64>,
 }
@@ -38,6 +42,7 @@ impl ProcessMetrics {
             overhead: Overhead::since(now_ns),
             history: History::default(),
             triggers: Triggers::default(),
+            published_unknown_frees: BTreeMap::new(),
             stuck_since_ns: None,
         }
     }
@@ -52,6 +57,18 @@ impl ProcessMetrics {
             if let Some(&cut_calls) = readings.cut_calls.get(slot) {
                 counters.publish_cut_calls(cut_calls, &self.labels, registry);
             }
+        }
+        self.publish_unknown_frees(readings, registry);
+    }
+
+    /// A job that replaces blocks from before the trace makes the live memory rise with no leak.
+    /// This counter lets an alert tell the two apart.
+    fn publish_unknown_frees(&mut self, readings: &Readings, registry: &mut Registry) {
+        for pool in readings.memory.iter().filter(|pool| pool.unknown_frees > 0) {
+            let subject = labels::of_pool(pool);
+            let before = self.published_unknown_frees.insert(subject.clone(), pool.unknown_frees);
+            let added = pool.unknown_frees.saturating_sub(before.unwrap_or(0));
+            registry.add(Family::UnknownFrees, &self.labels, subject, added as f64);
         }
     }
 

@@ -15,13 +15,15 @@ const SYNC: u32 = 2;
 const JOIN: u32 = 3;
 const ALL_REDUCE: u32 = 4;
 const SEND: u32 = 5;
-const APIS: [&str; 6] = [
+const FREE: u32 = 6;
+const APIS: [&str; 7] = [
     "cuMemAlloc_v2",
     "cuMemcpyHtoD_v2",
     "cuCtxSynchronize",
     "HcclCommInitRootInfo",
     "HcclAllReduce",
     "HcclSend",
+    "cuMemFree_v2",
 ];
 const SUCCESS: u64 = 0;
 const OUT_OF_MEMORY: u64 = 2;
@@ -123,6 +125,19 @@ fn counters_outlive_a_process_and_its_successor_adds_to_them() {
     let (_, durations) =
         snapshot.families().find(|(family, _)| *family == Family::Duration).unwrap();
     assert_eq!(durations[0].buckets.as_ref().unwrap().counts()[..2], [6, 0]);
+}
+
+#[test]
+fn only_frees_of_blocks_from_before_the_trace_are_unknown() {
+    let mut job = Job::new(None);
+    job.call(ALLOCATE, &[0x10, 4096], &[SUCCESS, 0x7000]);
+    job.call(FREE, &[0x7000], &[SUCCESS]);
+    assert_eq!(job.read(Family::UnknownFrees, &[]), None);
+    for (older_block, expected) in [(0x1000, 1.0), (0x2000, 2.0)] {
+        job.call(FREE, &[older_block], &[SUCCESS]);
+        job.collector.refresh();
+        assert_eq!(job.read(Family::UnknownFrees, &[("kind", "device")]), Some(expected));
+    }
 }
 
 #[test]
