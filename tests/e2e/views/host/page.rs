@@ -200,6 +200,28 @@ fn recordings_of_two_hosts_make_one_page_that_shows_the_rank_behind() {
 }
 
 #[test]
+fn recordings_that_overlap_in_time_keep_their_processes_apart() {
+    let mut targets = ["gate malloc=2 gate malloc=1", "gate malloc=4 gate malloc=3"]
+        .map(|steps| Child::ready(&mut rank(steps)));
+    let tracers = targets
+        .each_ref()
+        .map(|target| Tracer::start(npu_trace().args(["attach", "-p", &target.pid().to_string()])));
+    targets.iter_mut().for_each(Child::go);
+    for target in &mut targets {
+        assert!(target.finish().0.success());
+    }
+    let [first, second] = tracers.map(Tracer::wait);
+    let mut browser = Browser::start();
+    browser.report(&[&first.recording, &second.recording], &[]);
+    let [smaller, larger] = targets.each_ref().map(|target| format!("pid {}:", target.pid()));
+    let lines = browser.texts("#memory .line");
+    assert!(lines[0].contains(&larger) && lines[0].ends_with("7.0 MiB at the end"), "{lines:?}");
+    assert!(lines[1].contains(&smaller) && lines[1].ends_with("3.0 MiB at the end"), "{lines:?}");
+    assert_eq!(charted_calls(&mut browser), [10, 10]);
+    browser.assert_quiet();
+}
+
+#[test]
 fn findings_and_gaps_are_stated_and_an_empty_trace_says_so() {
     let small_copies = trace(&mut rank("gate copy=600"), &[]);
     let mut browser = Browser::start();

@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
 use super::columns::{Columns, Merge, Period};
-use crate::analysis::{Analysis, Sink};
-use crate::model::event::{Meta, Metadata, ProcessId};
+use crate::analysis::Sink;
+use crate::model::event::{Metadata, ProcessId};
 use crate::model::frames::Stacks;
 use crate::model::record::{Activity, Call, MemoryKind, Record};
 use crate::model::summary::{MemoryRow, PerProcess};
-use crate::recording::merge::since_epoch_ns;
+use crate::recording::merge::{CommonClock, Source};
 
 pub const ROWS_PER_OCTAVE: u32 = 4;
 const MAX_APIS: usize = 512;
@@ -90,8 +90,6 @@ pub struct Path {
 /// What is needed of one recording while it is read.
 #[derive(Default)]
 struct Recording {
-    start_ns: u64,
-    start_utc_ns: u64,
     /// An exit has no time of its own, but a clock sample comes just before each.
     latest_clock_ns: u64,
     /// The PIDs of the processes that have not ended.
@@ -103,9 +101,12 @@ struct Recording {
 pub struct Series {
     /// If there are any, only the APIs that match are gathered.
     globs: Vec<WildMatch>,
-    /// The place on the command line of the recording that is being read.
+    /// When the first recording began, on the common clock and in UTC.
+    start_ns: u64,
+    start_utc_ns: u64,
+    /// By their place on the command line. They are read in turns.
+    recordings: BTreeMap<usize, Recording>,
     current: usize,
-    recording: Recording,
     /// When each process ended, or else its recording.
     pub ends: BTreeMap<ProcessKey, u64>,
     pub period: Option<Period>,
@@ -119,57 +120,21 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn of_apis(globs: &[String]) -> Self {
-        Self { globs: globs.iter().map(|glob| WildMatch::new(glob)).collect(), ..Self::default() }
+    pub fn new(api_globs: &[String], clock: &CommonClock) -> Self {
+        Self {
+            globs: api_globs.iter().map(|glob| WildMatch::new(glob)).collect(),
+            start_ns: clock.start_ns(),
+            start_utc_ns: clock.start_utc_ns() as u64,
+            ..Self::default()
+        }
     }
 
     pub fn is_chosen(&self, api: &str) -> bool {
         self.globs.is_empty() || self.globs.iter().any(|glob| glob.matches(api))
     }
 
-    /// For `play_watched`.
-    pub fn watch(analysis: &mut Analysis<Self>, metadata: Option<&Metadata>) {
-        let series = &mut analysis.sink;
-        match metadata {
-            Some(metadata) => series.take_metadata(metadata),
-            None => {
-                series.end_all();
-                series.current += 1;
-            }
-        }
-    }
-
-    fn take_metadata(&mut self, metadata: &Metadata) {
-        match metadata {
-            Metadata::Meta(meta) => self.begin(meta),
-            Metadata::Clock(sample) => {
-                self.recording.latest_clock_ns = self.place(sample.monotonic_ns);
-            }
-            Metadata::Process(info) => {
-                if let Some(pid) = entry_if_room(&mut self.recording.running, info.id) {
-                    *pid = info.pid;
-                }
-            }
-            Metadata::Exit { process } => {
-                if let Some(pid) = self.recording.running.remove(process) {
-                    self.end(pid);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn end_all(&mut self) {
-        for pid in std::mem::take(&mut self.recording.running).into_values() {
-            self.end(pid);
-        }
-    }
-
-    fn begin(&mut self, meta: &Meta) {
-        let start_utc_ns = humantime::parse_rfc3339(&meta.start_utc).map_or(0, since_epoch_ns);
-        self.recording.start_ns = meta.start_ns;
-        self.recording.start_utc_ns = start_utc_ns as u64;
-        self.place(meta.start_ns);
+    fn recording(&mut self) -> &mut Recording {
+        self.recordings.entry(self.current).or_default()
     }
 
     fn key_of(&self, pid: u32) -> ProcessKey {
@@ -178,21 +143,21 @@ impl Series {
 
     fn end(&mut self, pid: u32) {
         let process = self.key_of(pid);
+        let now_ns = self.recording().latest_clock_ns;
         if let Some(end_ns) = entry_if_room(&mut self.ends, process) {
-            *end_ns = self.recording.latest_clock_ns;
+            *end_ns = now_ns;
         }
     }
 
     /// Moves a time to UTC, and extends the period to hold it.
     fn place(&mut self, time_ns: u64) -> u64 {
-        let Recording { start_ns, start_utc_ns, .. } = self.recording;
-        let time_ns = start_utc_ns.saturating_add(time_ns.saturating_sub(start_ns));
+        let time_ns = self.start_utc_ns.saturating_add(time_ns.saturating_sub(self.start_ns));
         let period = self.period.get_or_insert(Period::new(time_ns, time_ns));
         *period = Period::new(period.start_ns.min(time_ns), period.end_ns.max(time_ns));
         time_ns
     }
 
-    fn add_call(&mut self, pid: u32, call: Call) {
+    fn add_call(&mut self, pid: u32, call: &Call) {
         let Some(end_ns) = call.end_ns.filter(|_| self.is_chosen(&call.name)) else { return };
         let time_ns = self.place(call.start_ns);
         let duration_ns = end_ns.saturating_sub(call.start_ns);
@@ -209,17 +174,20 @@ impl Series {
     }
 
     /// Past `MAX_STACKS` a new path is kept without its stacks, and past twice that not at all.
-    fn add_path(&mut self, pid: u32, call: Call, duration_ns: u64) {
-        let mut stacks = call.stacks;
-        let stacks_address = stacks.as_ref().map_or(0, |stacks| Arc::as_ptr(stacks).addr());
-        let mut key = PathKey { process: self.key_of(pid), stacks_address, api: call.name };
+    fn add_path(&mut self, pid: u32, call: &Call, duration_ns: u64) {
+        let mut stacks = call.stacks.as_ref();
+        let stacks_address = stacks.map_or(0, |stacks| Arc::as_ptr(stacks).addr());
+        let mut key = PathKey { process: self.key_of(pid), stacks_address, api: call.name.clone() };
         if self.paths.len() >= MAX_STACKS && !self.paths.contains_key(&key) {
             self.has_too_many_stacks = true;
             key.stacks_address = 0;
             stacks = None;
         }
         if self.paths.len() < 2 * MAX_STACKS || self.paths.contains_key(&key) {
-            let path = self.paths.entry(key).or_insert(Path { stacks, total_ns: 0 });
+            let path = self
+                .paths
+                .entry(key)
+                .or_insert_with(|| Path { stacks: stacks.cloned(), total_ns: 0 });
             path.total_ns = path.total_ns.saturating_add(duration_ns);
         }
     }
@@ -231,8 +199,46 @@ fn entry_if_room<K: Ord, V: Default>(series: &mut BTreeMap<K, V>, key: K) -> Opt
 }
 
 impl Sink for Series {
+    fn switch_to(&mut self, source: &Source) {
+        self.current = source.origin.recording;
+    }
+
+    fn metadata(&mut self, metadata: &Metadata) {
+        match metadata {
+            Metadata::Meta(meta) => _ = self.place(meta.start_ns),
+            Metadata::Clock(sample) => {
+                self.recording().latest_clock_ns = self.place(sample.monotonic_ns);
+            }
+            Metadata::Process(info) => {
+                if let Some(pid) = entry_if_room(&mut self.recording().running, info.id) {
+                    *pid = info.pid;
+                }
+            }
+            Metadata::Exit { process } => {
+                if let Some(pid) = self.recording().running.remove(process) {
+                    self.end(pid);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn source_ended(&mut self) {
+        for pid in std::mem::take(&mut self.recording().running).into_values() {
+            self.end(pid);
+        }
+    }
+
+    fn wants_arguments(&self) -> bool {
+        false
+    }
+
     fn record(&mut self, record: Record) {
-        match record.activity {
+        self.lend(&record);
+    }
+
+    fn lend(&mut self, record: &Record) {
+        match &record.activity {
             Activity::Call(call) => self.add_call(record.pid, call),
             Activity::Collective(collective) => {
                 let Some(start_ns) = collective.execution.start_ns else { return };
