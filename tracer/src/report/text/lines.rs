@@ -11,7 +11,7 @@ use crate::model::record::{Activity, Call, Record, Value};
 
 pub struct Lines<W> {
     pub out: W,
-    /// `record` cannot fail, so the first error waits here for `check`.
+    /// Taking a record cannot fail, so the first error waits here for `check`.
     error: Option<io::Error>,
 }
 
@@ -23,8 +23,12 @@ impl<W: Write> Lines<W> {
 
 impl<W: Write> Sink for Lines<W> {
     fn record(&mut self, record: Record) {
+        self.lend(&record);
+    }
+
+    fn lend(&mut self, record: &Record) {
         let Activity::Call(call) = &record.activity else { return };
-        let line = call_line(&record, call);
+        let line = call_line(record, call);
         if let Err(error) = writeln!(self.out, "{line}") {
             self.error.get_or_insert(error);
         }
