@@ -25,7 +25,8 @@ mod host {
     /// share of the time from the first call to the last.
     fn share(trace: &Trace, name: &str) -> Range<f64> {
         let records = trace.records();
-        let times = |field| of_type(&records, "call").into_iter().map(move |x| number(&x[field]));
+        let times =
+            |field| of_type(&records, "call").into_iter().map(move |call| number(&call[field]));
         let busy_ns = times("end_ns").max().unwrap() - times("start_ns").min().unwrap();
         let total_ns = number(&api(&trace.summary, name)["total_ns"]) as f64;
         total_ns / duration_ns(trace)..total_ns / busy_ns as f64
@@ -98,7 +99,9 @@ mod host {
             let start = number(&trace.summary["meta"]["start_ns"]) as f64;
             let mut times = vec![start];
             let records = trace.records();
-            times.extend(of_type(&records, "memory").iter().map(|x| number(&x["time_ns"]) as f64));
+            times.extend(
+                of_type(&records, "memory").iter().map(|record| number(&record["time_ns"]) as f64),
+            );
             times.push(start + duration_ns(trace));
             times.windows(2).all(|pair| pair[1] - pair[0] < duration_ns(trace) / 10.0)
         });

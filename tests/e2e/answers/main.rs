@@ -1,5 +1,6 @@
 //! Why is it slow, and where did the memory go: callers, findings, slow calls, `diff` and leaks.
 
+mod debug_info;
 mod diff;
 mod findings;
 mod leaks;

@@ -13,7 +13,8 @@ fn only_slow_calls_are_recorded_and_all_are_counted() {
     assert_eq!(summary["meta"]["slower_than_ns"], LIMIT_NS);
     for (name, calls) in [("aclrtSynchronizeStream", 303), ("aclrtMemcpyAsync", 300)] {
         let api = api(summary, name);
-        let in_buckets: u64 = table(api, "histogram").iter().map(|x| number(&x["count"])).sum();
+        let in_buckets: u64 =
+            table(api, "histogram").iter().map(|bucket| number(&bucket["count"])).sum();
         assert_eq!([number(&api["calls"]), in_buckets], [calls; 2]);
     }
     // Totals of the slow copies alone would mislead.

@@ -70,7 +70,12 @@ impl Captured {
                 read_memory(space.thread?.0, address, &mut table).ok()?;
                 line_by(&table).filter(|_| table.starts_with(&code.line_table))
             });
-            Frame { function: code.function.clone(), file: code.file.clone(), line, library: None }
+            Frame {
+                function: code.function.clone(),
+                file: code.file.clone(),
+                line,
+                ..Frame::default()
+            }
         };
         python_frames(raw).map(named).collect()
     }
@@ -139,7 +144,8 @@ impl StackNamer {
             return (!std::mem::replace(&mut self.has_overflowed, true))
                 .then(|| Metadata::gap(GapKind::Evicted, 1, sentence));
         }
-        let stack = key.1.iter().map(|&address| self.unwinder.frame(space, address)).collect();
+        let stack =
+            key.1.iter().flat_map(|&address| self.unwinder.frames(space, address)).collect();
         let stacks =
             Arc::new(Stacks { stack, python_stack: captured.python_frames(&python, space) });
         self.last_id += 1;

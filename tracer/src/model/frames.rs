@@ -17,6 +17,9 @@ pub struct Frame {
     pub line: Option<u32>,
     /// The name of the mapped file; `None` for a Python frame.
     pub library: Option<Arc<str>>,
+    /// The compiler copied this function's code into that of the next frame.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
 }
 
 /// Such as `train.py:10 log_metrics`, or `grow (libcache.so)`.
@@ -31,7 +34,8 @@ impl fmt::Display for Frame {
     }
 }
 
-/// Both stacks of a call, innermost first. The native one starts at the API's direct caller.
+/// Both stacks of a call, innermost first. The native one starts at the function whose source
+/// calls the API, which may be an inlined one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stacks {
@@ -48,6 +52,13 @@ impl Stacks {
     pub(crate) fn caller(&self) -> Option<&Frame> {
         own_frame(&self.python_stack).or(self.stack.first())
     }
+
+    /// The frames of the one instruction that calls the API: any inlined functions, and then the
+    /// function that holds their code. Together they tell one call site from another.
+    pub(crate) fn calling_frames(&self) -> &[Frame] {
+        let holder = self.stack.iter().position(|frame| !frame.inlined);
+        &self.stack[..holder.map_or(self.stack.len(), |index| index + 1)]
+    }
 }
 
 /// The first frame of the user's own code. A job that is itself an installed package, such as a
@@ -60,4 +71,21 @@ pub fn own_frame(python_stack: &[Frame]) -> Option<&Frame> {
     outside(&["-packages/", "/lib/python3", "/lib64/python3", "<frozen ", "/torch/", "/torch_npu/"])
         .or_else(|| outside(&["/torch/", "/torch_npu/", "<frozen "]))
         .or(python_stack.first())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_calling_frames_end_with_the_first_that_is_not_inlined() {
+        let count = |inlined: &[bool]| {
+            let stack = inlined.iter().map(|&inlined| Frame { inlined, ..Frame::default() });
+            Stacks { stack: stack.collect(), ..Stacks::default() }.calling_frames().len()
+        };
+        assert_eq!(count(&[]), 0);
+        assert_eq!(count(&[false, true, false]), 1);
+        assert_eq!(count(&[true, true, false, true, false]), 3);
+        assert_eq!(count(&[true, true]), 2);
+    }
 }

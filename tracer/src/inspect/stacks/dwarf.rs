@@ -86,7 +86,11 @@ fn look_up(context: &Context<MeteredReader>, address: u64) -> gimli::Result<Vec<
             file: location.file.map(|file| limited(file.as_bytes())),
             line: location.line,
             library: None,
+            inlined: true,
         });
+    }
+    if let Some(outermost) = frames.last_mut() {
+        outermost.inlined = false;
     }
     Ok(frames)
 }
@@ -143,6 +147,7 @@ mod tests {
         // Less than a real file gets, so that it runs out quickly.
         dwarf.budget = Budget { reads: 200_000 };
         let frames = dwarf.frames(ADDRESS);
+        assert!(frames.iter().rev().enumerate().all(|(depth, frame)| frame.inlined == (depth > 0)));
         frames.iter().map(Frame::to_string).collect()
     }
 

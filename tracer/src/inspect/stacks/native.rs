@@ -149,9 +149,4 @@ impl Unwinder {
         let symbolizer = self.symbolizers.get_or_insert_mut(key, || Symbolizer::of(file, root));
         symbolizer.frames(offset, &file.name().into())
     }
-
-    /// Only the function that holds the code.
-    pub fn frame(&mut self, space: &AddressSpace, address: u64) -> Frame {
-        self.frames(space, address).pop().unwrap_or_default()
-    }
 }
