@@ -225,13 +225,17 @@ impl Driver {
                 is_running: was_running && cause == Cause::Program(End::Stop),
                 enqueues_work: call.api().kind.enqueues_work() && !call.open.captured,
             };
+            let with_arguments = around.sink.wants_arguments();
             let surroundings = Surroundings {
                 pid: self.process.info.pid,
-                device: self.process.device_of(call),
+                device: if with_arguments { self.process.device_of(call) } else { None },
                 stacks: self.process.stacks(call.stacks()),
             };
-            let record = around.job.records.of(call, surroundings, around.sink.wants_arguments());
+            let record = around.job.records.of(call, surroundings, with_arguments);
             around.sink.call(record, facts);
+        }
+        if self.is_ignored_work(call, around.sink) {
+            return;
         }
         let outcome = Outcome::of(call);
         let mut activities = std::mem::take(&mut self.activities);
@@ -246,6 +250,15 @@ impl Driver {
         self.tell(followers, around, |analyzer, context| analyzer.ended(&ended, context));
         activities.clear();
         self.activities = activities;
+    }
+
+    /// Dispatches and a profiler's records are matched with all work in order. Where either may
+    /// come, leaving some work out would change what is said of the rest.
+    fn is_ignored_work(&self, call: Call, sink: &dyn Sink) -> bool {
+        let info = &self.process.info;
+        sink.ignores_work_of(call.api().kind)
+            && !(info.reads_dispatches || info.has_helper)
+            && !(info.may_be_profiled && sink.wants_device_times())
     }
 
     pub fn metadata(&mut self, metadata: &Metadata, around: &mut Outside) {

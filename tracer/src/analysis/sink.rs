@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::catalog::Kind;
 use crate::model::event::Metadata;
 use crate::model::record::Record;
 use crate::model::summary::MemoryRow;
@@ -26,7 +27,7 @@ pub trait Sink {
         self.lend(record);
     }
 
-    /// Without this, the records of calls may lack their arguments.
+    /// Without this, the records of calls may lack their arguments, result, stream and device.
     fn wants_arguments(&self) -> bool {
         true
     }
@@ -39,6 +40,12 @@ pub trait Sink {
     /// Without this, copies, fills, kernels and collectives may be only counted.
     fn wants_work(&self) -> bool {
         true
+    }
+
+    /// Whether work that is asked for by this kind of call may be left out altogether, also from
+    /// the summary. It is for a view that shows neither.
+    fn ignores_work_of(&self, kind: Kind) -> bool {
+        false
     }
 
     /// Whether work should be held back until a profiler's records give its device times.

@@ -19,9 +19,23 @@ pub fn printable(text: &str) -> String {
 /// Whether the text can stand between double quotes as it is, in JSON, CSV or a terminal.
 #[inline]
 pub fn needs_no_escape(text: &str) -> bool {
-    // Without an early exit, the compiler checks many bytes at once.
-    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
-    text.bytes().fold(true, |are_plain, byte| are_plain & is_plain(byte))
+    const fn is_plain(byte: u8) -> bool {
+        (byte >= b' ') & (byte <= b'~') & (byte != b'"') & (byte != b'\\')
+    }
+    const IS_PLAIN: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0;
+        while byte < table.len() {
+            table[byte] = is_plain(byte as u8);
+            byte += 1;
+        }
+        table
+    };
+    // Exports ask this of every name. The compiler checks a whole block at once if there is no
+    // early exit from it, and for the few bytes of a short name a table is fastest.
+    let (blocks, rest) = text.as_bytes().as_chunks::<16>();
+    blocks.iter().all(|block| block.iter().fold(true, |so_far, &byte| so_far & is_plain(byte)))
+        && rest.iter().all(|&byte| IS_PLAIN[usize::from(byte)])
 }
 
 /// Whether [`terminal_safe_json`] is sure to change nothing.

@@ -229,6 +229,7 @@ impl<'a> Call<'a> {
         self.api().argument(role).and_then(|argument| self.value_of(argument)).unwrap_or_default()
     }
 
+    #[inline(always)]
     fn value_of(self, argument: &Argument) -> Option<Value> {
         Some(match argument.value_type {
             _ if argument.is_secret => Value::Handle(Handle(self.number_of(argument)?)),
@@ -271,7 +272,14 @@ impl<'a> Call<'a> {
         record.error = self.error();
         record.stream = self.handle(Role::Stream);
         for (argument, (_, value)) in api.arguments.iter().zip(&mut record.args) {
-            *value = self.value_of(argument).unwrap_or_default();
+            match (argument.value_type, value) {
+                // Each launch has two of these, and new lists would have to be allocated.
+                (Type::Dim3, Value::List(list)) if let Some(sizes) = self.dim3_of(argument) => {
+                    list.clear();
+                    list.extend(dim3_values(sizes));
+                }
+                (_, value) => *value = self.value_of(argument).unwrap_or_default(),
+            }
         }
     }
 }
@@ -319,7 +327,9 @@ impl CallRecords {
                 call.fill_in_arguments(payload);
             }
             payload.device = around.device;
-            payload.stacks = around.stacks.cloned();
+            if payload.stacks.as_ref().map(Arc::as_ptr) != around.stacks.map(Arc::as_ptr) {
+                payload.stacks = around.stacks.cloned();
+            }
         }
         record
     }
@@ -364,10 +374,15 @@ fn dim3(bytes: &[u8]) -> Option<[u32; 3]> {
     Some(bytes.as_chunks().0.first_chunk()?.map(u32::from_le_bytes))
 }
 
-fn dim3_value(sizes: [u32; 3]) -> Value {
-    Value::List(sizes.map(|size| Value::Unsigned(size.into())).into())
+fn dim3_values(sizes: [u32; 3]) -> [Value; 3] {
+    sizes.map(|size| Value::Unsigned(size.into()))
 }
 
+fn dim3_value(sizes: [u32; 3]) -> Value {
+    Value::List(dim3_values(sizes).into())
+}
+
+#[inline]
 fn scalar_value(value_type: Type, number: u64) -> Value {
     match value_type {
         Type::I32 => Value::Signed((number as i32).into()),

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -136,11 +136,11 @@ impl Export {
             .map(|path| OutputFile::open(path).map(|output| (path, output)))
             .transpose()?;
         let create = move || -> Result<Out> {
-            let out: Box<dyn Write> = match file {
+            let out: Box<dyn Write + Send> = match file {
                 Some((path, output)) => Box::new(begin(drafts, path, output)?),
-                None => Box::new(io::stdout().lock()),
+                None => Box::new(io::stdout()),
             };
-            Ok(BufWriter::with_capacity(1 << 16, out))
+            Ok(Out::new(out)?)
         };
         Ok(Box::new(move |context| {
             Ok(match self.format {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::fields::SameStacks;
 use super::processes::Process;
 use super::{Ending, Event, Format, Needs, Out};
 use crate::base::text::printable;
+use crate::model::frames::Stacks;
 use crate::model::record::Activity;
 
 /// Beyond this many, the lines so far are written out. Readers add up lines that repeat.
@@ -23,32 +23,23 @@ struct Path(usize);
 #[derive(Default)]
 struct Paths {
     steps: Vec<Step>,
-    /// The paths that consist of one API.
-    innermost: FxHashMap<Arc<str>, Path>,
+    /// By the address of the API's name, which all of its calls share, and the inner path.
+    known: FxHashMap<(usize, Option<Path>), Path>,
 }
 
 /// The outermost API of a path.
 struct Step {
     api: Arc<str>,
     inner: Option<Path>,
-    /// The longer paths, by the API that called this one.
-    outer: FxHashMap<Arc<str>, Path>,
 }
 
 impl Paths {
     /// The path on which `api` calls `inner`, or without that, runs its own code.
     fn of(&mut self, api: &Arc<str>, inner: Option<Path>) -> Path {
-        let new = Path(self.steps.len());
-        let known = match inner {
-            Some(Path(index)) => &mut self.steps[index].outer,
-            None => &mut self.innermost,
-        };
-        if let Some(&path) = known.get(api) {
-            return path;
-        }
-        known.insert(api.clone(), new);
-        self.steps.push(Step { api: api.clone(), inner, outer: FxHashMap::default() });
-        new
+        *self.known.entry((api.as_ptr().addr(), inner)).or_insert_with(|| {
+            self.steps.push(Step { api: api.clone(), inner });
+            Path(self.steps.len() - 1)
+        })
     }
 
     /// Outermost first.
@@ -80,8 +71,15 @@ impl Children {
 #[derive(PartialEq, Eq, Hash)]
 struct Line {
     process: usize,
-    stacks: Option<SameStacks>,
+    /// An address, since a recording defines each stack once.
+    stacks: Option<*const Stacks>,
     path: Path,
+}
+
+struct Sum {
+    ns: u64,
+    /// What the line's address points to.
+    stacks: Option<Arc<Stacks>>,
 }
 
 pub struct Folded {
@@ -89,7 +87,7 @@ pub struct Folded {
     /// By the process's number.
     labels: FxHashMap<usize, Arc<str>>,
     paths: Paths,
-    lines: FxHashMap<Line, u64>,
+    lines: FxHashMap<Line, Sum>,
     /// By the parent's correlation id.
     children: FxHashMap<u64, Children>,
 }
@@ -113,17 +111,19 @@ impl Folded {
         }
     }
 
-    fn add(&mut self, line: Line, ns: u64) {
-        let sum = self.lines.entry(line).or_default();
-        *sum = sum.saturating_add(ns);
+    fn add(&mut self, process: usize, stacks: Option<&Arc<Stacks>>, path: Path, ns: u64) {
+        let line = Line { process, stacks: stacks.map(Arc::as_ptr), path };
+        let sum = self.lines.entry(line).or_insert_with(|| Sum { ns: 0, stacks: stacks.cloned() });
+        sum.ns = sum.ns.saturating_add(ns);
     }
 
     /// The frames of a line, outermost first, with semicolons between them.
-    fn text_of(&self, line: &Line) -> String {
+    fn text_of(&self, line: &Line, sum: &Sum) -> String {
         let label = self.labels.get(&line.process).map(ToString::to_string);
-        let callers = line.stacks.iter().flat_map(|SameStacks(stacks)| {
-            stacks.python_stack.iter().rev().chain(stacks.stack.iter().rev())
-        });
+        let callers = sum
+            .stacks
+            .iter()
+            .flat_map(|stacks| stacks.python_stack.iter().rev().chain(stacks.stack.iter().rev()));
         let frames = (label.into_iter())
             .chain(callers.map(ToString::to_string))
             .chain(self.paths.apis(line.path).map(str::to_owned));
@@ -131,8 +131,9 @@ impl Folded {
     }
 
     fn write_lines(&mut self) -> Result<()> {
-        let with_time = self.lines.iter().filter(|(_, ns)| **ns > 0);
-        let mut lines: Vec<_> = with_time.map(|(line, &ns)| (self.text_of(line), ns)).collect();
+        let with_time = self.lines.iter().filter(|(_, sum)| sum.ns > 0);
+        let mut lines: Vec<_> =
+            with_time.map(|(line, sum)| (self.text_of(line, sum), sum.ns)).collect();
         lines.sort();
         for (text, ns) in lines {
             writeln!(self.out, "{text} {ns}")?;
@@ -168,7 +169,7 @@ impl Format for Folded {
                 siblings.total_ns = siblings.total_ns.saturating_add(ns);
                 siblings.add(path, ns);
             } else {
-                self.add(Line { process, stacks: call.stacks.clone().map(SameStacks), path }, ns);
+                self.add(process, call.stacks.as_ref(), path, ns);
             }
         }
         if self.lines.len() >= MAX_LINES { self.write_lines() } else { Ok(()) }
@@ -178,7 +179,7 @@ impl Format for Folded {
         // Calls are left over where their parents began before the window and never returned.
         for Children { process, own_ns, .. } in std::mem::take(&mut self.children).into_values() {
             for (path, ns) in own_ns {
-                self.add(Line { process, stacks: None, path }, ns);
+                self.add(process, None, path, ns);
             }
         }
         self.write_lines()?;

@@ -8,13 +8,13 @@ mod folded;
 mod jsonl;
 mod kineto;
 mod levels;
+mod out;
 mod perfetto;
 mod processes;
 mod sqlite;
 mod timeline;
 mod times;
 
-use std::io::{BufWriter, Write};
 use std::ops::Range;
 
 use anyhow::Result;
@@ -23,18 +23,19 @@ pub use folded::Folded;
 pub use jsonl::Jsonl;
 pub use kineto::{KinetoFile, KinetoFolder};
 use levels::{Level, Levels};
+pub use out::Out;
 pub use perfetto::Perfetto;
 use processes::{Process, Processes};
 pub use sqlite::Sqlite;
 pub use times::{Moment, TimeRange};
 
 use crate::analysis::{CallFacts, Sink};
+use crate::catalog::Kind;
 use crate::model::event::Metadata;
 use crate::model::record::{Activity, Record};
 use crate::model::summary::{MemoryRow, RecordingRow, Summary};
 use crate::recording::merge::{CommonClock, Source};
 
-pub type Out = BufWriter<Box<dyn Write>>;
 pub type Begin<'a> = Box<dyn FnOnce(Context) -> Result<Box<dyn Format + 'a>> + 'a>;
 
 #[derive(Clone, Copy, Default)]
@@ -73,17 +74,28 @@ pub struct Needs {
     calls: bool,
     /// The arguments, result and error of each call.
     arguments: bool,
-    /// Kernels, copies, fills and collectives.
-    work: bool,
+    work: Work,
     /// Each change of live memory.
     levels: bool,
 }
 
+/// Which of the device's work is needed.
+#[derive(Clone, Copy, PartialEq)]
+enum Work {
+    None,
+    Kernels,
+    Copies,
+    All,
+}
+
 impl Needs {
     const EVERYTHING: Self = Self { levels: true, ..Self::RECORDS };
-    const RECORDS: Self = Self { arguments: true, work: true, ..Self::CALL_TIMES };
-    const CALL_TIMES: Self = Self { calls: true, arguments: false, work: false, levels: false };
-    const WORK: Self = Self { calls: false, arguments: false, work: true, levels: false };
+    const RECORDS: Self = Self { calls: true, arguments: true, ..Self::only(Work::All) };
+    const CALL_TIMES: Self = Self { calls: true, ..Self::only(Work::None) };
+
+    const fn only(work: Work) -> Self {
+        Self { calls: false, arguments: false, work, levels: false }
+    }
 }
 
 /// Writes one kind of export.
@@ -282,11 +294,21 @@ impl Sink for Exporter<'_> {
     }
 
     fn wants_work(&self) -> bool {
-        self.needs.work
+        self.needs.work != Work::None
+    }
+
+    fn ignores_work_of(&self, kind: Kind) -> bool {
+        let work = self.needs.work;
+        match kind {
+            Kind::Launch | Kind::Operator => !matches!(work, Work::Kernels | Work::All),
+            Kind::Copy => !matches!(work, Work::Copies | Work::All),
+            Kind::Memset => work != Work::All,
+            _ => false,
+        }
     }
 
     fn wants_device_times(&self) -> bool {
-        self.needs.work
+        self.needs.work != Work::None
     }
 
     fn check(&mut self) -> Result<()> {

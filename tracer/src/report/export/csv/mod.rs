@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::fields::Entries;
 use super::processes::Process;
-use super::{Context, Ending, Event, Format, Needs};
+use super::{Context, Ending, Event, Format, Needs, Work};
 use crate::model::record::{
     Activity, Call, Direction, Handle, Kernel, Memcpy, Memory, MemoryKind, Record,
 };
@@ -286,9 +286,8 @@ impl<W: Write> Format for Csv<W> {
         match self.columns {
             Columns::General => Needs::RECORDS,
             Columns::Rocprofv3Api | Columns::Rocprofv3Allocation => Needs::CALL_TIMES,
-            Columns::Rocprofv3Kernel | Columns::Rocprofv3Counter | Columns::Rocprofv3Copy => {
-                Needs::WORK
-            }
+            Columns::Rocprofv3Kernel | Columns::Rocprofv3Counter => Needs::only(Work::Kernels),
+            Columns::Rocprofv3Copy => Needs::only(Work::Copies),
         }
     }
 

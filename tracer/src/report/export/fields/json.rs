@@ -67,6 +67,9 @@ impl Json {
             Field::Unknown => out.extend_from_slice(b"null"),
             Field::Bool(true) => out.extend_from_slice(b"true"),
             Field::Bool(false) => out.extend_from_slice(b"false"),
+            // Most arguments, results and sizes of grids have one digit.
+            Field::Signed(digit @ 0..10) => out.push(b'0' + digit as u8),
+            Field::Unsigned(digit @ 0..10) => out.push(b'0' + digit as u8),
             Field::Signed(number) => integer(out, number),
             Field::Unsigned(number) => integer(out, number),
             Field::Float(number) if self.style == Style::Declared => serialize(out, &number),
@@ -106,6 +109,7 @@ impl Json {
         out.push(b'}');
     }
 
+    #[inline(always)]
     fn escaped_member(&mut self, out: &mut Vec<u8>, name: &str, value: Field) {
         separate(out);
         string(out, name);
@@ -135,10 +139,12 @@ fn separate(out: &mut Vec<u8>) {
     }
 }
 
+#[inline(never)]
 pub fn serialize(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("text, numbers and frames can always be serialized");
 }
 
+#[inline]
 pub fn integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
@@ -151,6 +157,7 @@ pub fn hexadecimal(out: &mut Vec<u8>, Handle(number): Handle) {
     out.extend((0..digits).rev().map(digit));
 }
 
+#[inline(always)]
 pub fn string(out: &mut Vec<u8>, text: &str) {
     if !needs_no_escape(text) {
         return serialize(out, &text);

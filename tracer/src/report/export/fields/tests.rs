@@ -11,7 +11,21 @@ use crate::model::frames::{Frame, Stacks};
 use crate::model::record::*;
 
 fn text(random: &mut Rng) -> Arc<str> {
-    let pieces = ["a", "b", "size", "\"", "\\", "\n", "\u{7f}", "\u{9b}", "é", "{", "[", " "];
+    let pieces = [
+        "a",
+        "b",
+        "size",
+        "more_than_one_block",
+        "\"",
+        "\\",
+        "\n",
+        "\u{7f}",
+        "\u{9b}",
+        "é",
+        "{",
+        "[",
+        " ",
+    ];
     (0..random.usize(..4)).filter_map(|_| random.choice(pieces)).collect::<String>().into()
 }
 

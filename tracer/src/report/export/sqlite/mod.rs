@@ -5,7 +5,7 @@ mod table;
 
 use std::collections::hash_map::Entry;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -181,7 +181,7 @@ impl Format for Sqlite<'_> {
         self.describe(ending)?;
         self.database.execute_batch("COMMIT").map_err(scratch::explain)?;
         let mut out = (self.open_output)()?;
-        io::copy(&mut self.file, &mut out)?;
+        io::copy(&mut BufReader::with_capacity(1 << 16, &self.file), &mut out)?;
         out.flush()?;
         Ok(None)
     }
