@@ -14,14 +14,15 @@ fn smoke_every_format_is_written() {
     for format in FORMATS {
         let bytes = fs::read(exported(&[&sample], format, &[])).unwrap();
         let name = b"aclrtSynchronizeStream";
-        assert!(bytes.windows(name.len()).any(|it| it == name), "{format}");
+        assert!(bytes.windows(name.len()).any(|window| window == name), "{format}");
     }
 }
 
 #[test]
 fn a_mistake_is_explained_and_costs_no_earlier_export() {
     let folder = tempdir().unwrap();
-    let (sample, earlier) = (sample_in(&folder), folder.path().join("earlier.out"));
+    let sample = sample_in(&folder);
+    let earlier = folder.path().join("earlier.out");
     fs::write(&earlier, "precious").unwrap();
     let mistakes: [(&[&str], i32, &str); 5] = [
         (&["--from", "soon"], 2, "such as 500ms"),
@@ -63,7 +64,8 @@ fn binary_formats_need_a_file_and_a_full_disk_is_an_error() {
 #[test]
 fn a_recording_may_come_through_a_pipe() {
     let folder = tempdir().unwrap();
-    let (sample, window) = (sample_in(&folder), ["--from", "1ms"]);
+    let sample = sample_in(&folder);
+    let window = ["--from", "1ms"];
     let mut cat = std::process::Command::new("cat").arg(&sample).stdout(Stdio::piped()).spawn();
     let cat = cat.as_mut().unwrap();
     let mut piped = exporting(&["/proc/self/fd/0".as_ref()], "kineto");
@@ -94,11 +96,18 @@ fn hostile_names_stay_text_in_json() {
     let recording = [&*trace.recording];
     for format in ["jsonl", "csv", "kineto", "folded"] {
         let text = text(&mut exporting(&recording, format));
-        assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{format}");
+        assert!(
+            !text.contains(|character: char| character.is_control() && character != '\n'),
+            "{format}"
+        );
     }
-    let (kineto, records) = (json_file(&exported(&recording, "kineto", &[])), trace.records());
+    let kineto = json_file(&exported(&recording, "kineto", &[]));
+    let records = trace.records();
     for name in hostile_names() {
         row(&kineto, "traceEvents", json!({"cat": "kernel", "name": name}));
-        assert_eq!(of_type(&records, "kernel").iter().filter(|it| it["name"] == name).count(), 1);
+        assert_eq!(
+            of_type(&records, "kernel").iter().filter(|kernel| kernel["name"] == name).count(),
+            1
+        );
     }
 }

@@ -19,7 +19,8 @@ fn a_frame_is_as_wide_as_the_kernel_timed_its_api() {
     let trace = trace(&mut job(1, "plain"), &["--stacks=cudaLaunchKernel"]);
     let stacks = stacks(&trace);
     for api in rows(&trace.summary, "apis", json!({})) {
-        let under = stacks.iter().filter(|(frames, _)| frames.iter().any(|it| api["name"] == *it));
+        let under =
+            stacks.iter().filter(|(frames, _)| frames.iter().any(|frame| api["name"] == *frame));
         assert_eq!(under.map(|(_, ns)| ns).sum::<u64>(), number(&api["total_ns"]), "{api}");
     }
     let nested = ["cudaLaunchKernel", "cuLaunchKernel"].map(str::to_owned);
@@ -32,7 +33,8 @@ fn a_frame_is_as_wide_as_the_kernel_timed_its_api() {
 fn a_hostile_command_stays_one_frame() {
     let trace = trace(job(0, "plain").arg0("a;b 5\nc\x1b"), &[]);
     let stacks = stacks(&trace);
-    let (frames, _) = stacks.iter().find(|(it, _)| it.last().unwrap() == "cudaMalloc").unwrap();
+    let (frames, _) =
+        stacks.iter().find(|(frames, _)| frames.last().unwrap() == "cudaMalloc").unwrap();
     assert_eq!(frames.len(), 2, "{frames:?}");
     assert!(stacks.iter().all(|(frames, _)| frames[0].contains(r"a,b 5\nc")), "{stacks:?}");
 }

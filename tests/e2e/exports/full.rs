@@ -26,8 +26,9 @@ fn memory_does_not_grow_with_the_recording() {
     let [short, long] = ["600000", "1200000"]
         .map(|launches| trace(job(0, "flood").arg(launches), &["--ring-size", "256M"]));
     for format in FORMATS {
-        let [less, more] = [&short, &long]
-            .map(|it| peak_bytes(exporting(&[&it.recording], format).args(["-o", "/dev/null"])));
+        let [less, more] = [&short, &long].map(|trace| {
+            peak_bytes(exporting(&[&trace.recording], format).args(["-o", "/dev/null"]))
+        });
         println!("{format}: {less} and {more} bytes");
         assert!(more < less + (8 << 20), "{format}: {less} and {more} bytes");
     }

@@ -36,7 +36,8 @@ fn no_command_writes_over_a_recording_or_records_over_another_file() {
 #[test]
 fn a_dash_is_stdout_and_what_the_shell_appends_to_is_kept() {
     let folder = tempdir().unwrap();
-    let (sample, log) = (sample_in(&folder), folder.path().join("log"));
+    let sample = sample_in(&folder);
+    let log = folder.path().join("log");
     let whole = text(&mut exporting(&[&sample], "folded"));
     assert_eq!(text(exporting(&[&sample], "folded").args(["-o", "-"]).current_dir(&folder)), whole);
 
@@ -52,7 +53,8 @@ mod host {
     #[test]
     fn an_export_that_fails_halfway_leaves_the_earlier_one() {
         let folder = tempdir().unwrap();
-        let (sample, earlier) = (sample_in(&folder), folder.path().join("earlier.out"));
+        let sample = sample_in(&folder);
+        let earlier = folder.path().join("earlier.out");
         fs::write(&earlier, "precious").unwrap();
         for (format, name) in [("jsonl", "earlier.out"), ("kineto", "earlier.out"), ("csv", "new")]
         {
@@ -73,7 +75,8 @@ mod host {
     #[test]
     fn a_kineto_folder_keeps_runs_apart_and_names_what_is_left_of_another() {
         let runs = [0, 0].map(|rank| trace(&mut job(rank, "plain"), &[]));
-        let (recordings, folder) = ([&*runs[0].recording, &runs[1].recording], tempdir().unwrap());
+        let recordings = [&*runs[0].recording, &runs[1].recording];
+        let folder = tempdir().unwrap();
         let into =
             |recordings| stderr_of(exporting(recordings, "kineto").arg("-o").arg(folder.path()), 0);
         assert!(!into(&recordings).contains("Not of this export"));

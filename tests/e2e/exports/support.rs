@@ -57,7 +57,7 @@ pub fn kernels(trace: &Trace) -> BTreeMap<&str, (u64, u64)> {
 }
 
 pub fn launches_in(trace: &Trace, half: &str) -> usize {
-    of_type(&trace.answers, "kernel").iter().filter(|it| it["half"] == half).count()
+    of_type(&trace.answers, "kernel").iter().filter(|kernel| kernel["half"] == half).count()
 }
 
 /// The moment between the job's halves, as `--from` and `--to` take it.

@@ -12,7 +12,10 @@ fn each_half_of_a_job_has_its_own_launches() {
             |format| text(exporting(&[&trace.recording], format).args([option, &middle(&trace)]));
         let launches = launches_in(&trace, half);
         assert_eq!(of_type(&json_lines(&part("jsonl")), "kernel").len(), launches);
-        assert_eq!(part("csv").lines().filter(|it| it.starts_with("\"kernel\"")).count(), launches);
+        assert_eq!(
+            part("csv").lines().filter(|line| line.starts_with("\"kernel\"")).count(),
+            launches
+        );
         let kineto = serde_json::from_str(&part("kineto")).unwrap();
         assert_eq!(rows(&kineto, "traceEvents", json!({"name": "cuLaunchKernel"})).len(), launches);
         assert_eq!(part("folded").contains("cudaMalloc"), half == "first");
@@ -24,7 +27,8 @@ fn each_half_of_a_job_has_its_own_launches() {
 fn a_time_in_utc_is_the_same_moment_as_the_time_since_the_start() {
     let folder = tempdir().unwrap();
     let sample = sample_in(&folder);
-    let (meta, all) = (report(&sample)["meta"].take(), export(&sample));
+    let meta = report(&sample)["meta"].take();
+    let all = export(&sample);
     let (second, fraction) = string(&meta["start_utc"]).split_once('.').unwrap();
     let start_ns: u64 = fraction.trim_end_matches('Z').parse().unwrap();
     let since_ns = number(&of_type(&all, "call")[10]["start_ns"]) - number(&meta["start_ns"]);

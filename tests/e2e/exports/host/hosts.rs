@@ -74,7 +74,8 @@ fn assert_on_one_timeline(trace: &Trace, recordings: &[&Path]) {
 
     let kineto = json_file(&exported(recordings, "kineto", &[]));
     let frees = rows(&kineto, "traceEvents", json!({"name": "cudaFree"}));
-    let [later, earlier] = [0, 1].map(|index| frees[index]["ts"].as_f64().unwrap());
+    // Records come in order of time, whichever recording was named first.
+    let [earlier, later] = [0, 1].map(|index| frees[index]["ts"].as_f64().unwrap());
     assert_eq!(((later - earlier) * 1000.0).round(), LATER_NS as f64);
     assert_ne!(frees[0]["pid"], frees[1]["pid"]);
     assert!(string(&kineto["notes"][0]).contains("wall clocks"));
@@ -101,7 +102,8 @@ fn assert_in_one_table(trace: &Trace, recordings: &[&Path]) {
 #[test]
 fn equal_pids_stay_apart_on_one_clock_whose_assumption_is_stated() {
     let trace = trace_on_node_0();
-    let (later, earlier) = (move_to_host(&trace, 1), move_to_host(&trace, 0));
+    let later = move_to_host(&trace, 1);
+    let earlier = move_to_host(&trace, 0);
     let recordings = [&*later, &earlier];
     assert_reported(&trace, &recordings);
     assert_on_one_timeline(&trace, &recordings);

@@ -19,14 +19,14 @@ fn levels(timeline: &Value) -> Vec<Value> {
 }
 
 fn launching_call<'a>(trace: &'a Trace, kernel: &Value) -> &'a str {
-    string(&trace.answers.iter().find(|it| it["name"] == kernel["name"]).unwrap()["call"])
+    string(&trace.answers.iter().find(|answer| answer["name"] == kernel["name"]).unwrap()["call"])
 }
 
 #[track_caller]
 fn assert_flows_from(timeline: &Value, work: &Value, call: &str) {
     let flow = rows(timeline, "slices", json!({"flows": work["flows"]}));
     assert_eq!(
-        flow.iter().map(|it| &it["name"]).collect::<Vec<_>>(),
+        flow.iter().map(|slice| &slice["name"]).collect::<Vec<_>>(),
         [&json!(call), &work["name"]]
     );
 }
@@ -34,7 +34,8 @@ fn assert_flows_from(timeline: &Value, work: &Value, call: &str) {
 #[test]
 fn calls_nest_and_overlapping_device_work_keeps_its_times() {
     let trace = trace(&mut job(1, "profiled"), &[]);
-    let (timeline, job) = (timeline_of(&trace, &[]), facts(&trace));
+    let timeline = timeline_of(&trace, &[]);
+    let job = facts(&trace);
     let slices = |filter| rows(&timeline, "slices", filter);
 
     for api in rows(&trace.summary, "apis", json!({})) {
@@ -55,7 +56,8 @@ fn calls_nest_and_overlapping_device_work_keeps_its_times() {
             assert_flows_from(&timeline, kernel, launching_call(&trace, kernel));
         }
     }
-    let (gemm, copy) = (slices(json!({"name": "gemm"})), slices(json!({"name": "Memcpy HtoD"}))[0]);
+    let gemm = slices(json!({"name": "gemm"}));
+    let copy = slices(json!({"name": "Memcpy HtoD"}))[0];
     assert!(number(&gemm[1]["start_ns"]) < number(&gemm[0]["end_ns"]));
     assert_eq!(gemm[1]["args"]["grid"], "[2,1,1]");
     assert!(gemm.iter().all(|kernel| kernel["track"] == copy["track"]));
@@ -85,7 +87,8 @@ fn a_call_that_hangs_lasts_to_the_end_even_of_a_recording_cut_short() {
     target.at_gate();
     let trace = tracer.stop();
     let timeline = timeline_of(&trace, &[]);
-    let (sync, meta) = (json!({"name": "cudaStreamSynchronize"}), &trace.summary["meta"]);
+    let sync = json!({"name": "cudaStreamSynchronize"});
+    let meta = &trace.summary["meta"];
     let hung = row(&timeline, "slices", sync.clone());
     assert_eq!(hung["args"]["unfinished"], true);
     assert_eq!(hung["end_ns"], number(&meta["start_ns"]) + number(&meta["duration_ns"]));
@@ -111,13 +114,14 @@ fn ranges_that_overlap_are_all_kept() {
         workload("ascend/markers", &["ascend/lib"]).env("MSTX_INJECTION_PATH", "a tool"),
         &[],
     );
-    let (timeline, records) = (timeline_of(&trace, &[]), trace.records());
+    let timeline = timeline_of(&trace, &[]);
+    let records = trace.records();
     for text in ["step", "forward", "ours", "theirs", "first", "second"] {
-        let marker = records.iter().find(|it| it["text"] == text).unwrap();
+        let marker = records.iter().find(|record| record["text"] == text).unwrap();
         let slice = row(&timeline, "slices", json!({"name": text, "category": "marker"}));
         assert_eq!(
-            ["start_ns", "end_ns"].map(|it| &slice[it]),
-            ["start_ns", "end_ns"].map(|it| &marker[it])
+            ["start_ns", "end_ns"].map(|field| &slice[field]),
+            ["start_ns", "end_ns"].map(|field| &marker[field])
         );
     }
     row(&timeline, "slices", json!({"name": "reduced", "end_ns": null}));

@@ -23,7 +23,7 @@ fn the_documented_queries_agree_with_the_summary_and_the_job() {
             .unwrap();
     let mut queries = documented_queries();
     let mut ask = |title: &str| {
-        let position = queries.iter().position(|it| it.starts_with(&format!("-- {title}")));
+        let position = queries.iter().position(|query| query.starts_with(&format!("-- {title}")));
         query(&database, queries.remove(position.expect(title)))
     };
 
@@ -42,7 +42,8 @@ fn the_documented_queries_agree_with_the_summary_and_the_job() {
         answer
     });
     for trace in &ranks {
-        let (job, pid) = (facts(trace), &facts(trace)["pid"]);
+        let job = facts(trace);
+        let pid = &facts(trace)["pid"];
         for (name, (launches, ns)) in kernels(trace) {
             let kernel = json!({"pid": pid, "name": name, "launches": launches});
             assert_device_time(number(&row(&answers[1], "rows", kernel)["device_ns"]) as f64, ns);
@@ -52,9 +53,9 @@ fn the_documented_queries_agree_with_the_summary_and_the_job() {
     }
 
     let waits = ask("From launch to start");
-    let launches: usize = ranks.iter().map(|it| of_type(&it.answers, "kernel").len()).sum();
+    let launches: usize = ranks.iter().map(|rank| of_type(&rank.answers, "kernel").len()).sum();
     let by_call = rows(&waits, "rows", json!({}));
-    assert_eq!(by_call.iter().map(|it| number(&it["launches"])).sum::<u64>(), launches as u64);
+    assert_eq!(by_call.iter().map(|row| number(&row["launches"])).sum::<u64>(), launches as u64);
     // Rank 1 was started after rank 0 had ended.
     let last = json!({"pid": facts(&ranks[1])["pid"], "rank": 1, "times_last": 1});
     assert_fields(row(&ask("Who arrives last"), "rows", json!({})), last);
@@ -83,7 +84,7 @@ fn the_manual_names_every_column_and_a_window_applies() {
 
     let columns =
         "SELECT t.name AS owner, c.name FROM sqlite_schema t, pragma_table_info(t.name) c";
-    let line = |start: String| MANUAL.lines().find(|it| it.starts_with(&start)).expect(&start);
+    let line = |start: String| MANUAL.lines().find(|line| line.starts_with(&start)).expect(&start);
     for column in rows(&query(&database, columns), "rows", json!({})) {
         let mut described = line(format!("| `{}` |", string(&column["owner"]))).to_owned();
         if described.contains("the execution") {

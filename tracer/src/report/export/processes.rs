@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::model::event::{ProcessId, ProcessInfo};
 use crate::model::summary::RecordingId;
 use crate::recording::merge::Source;
-use crate::report::text::screen::short_command;
+use crate::report::names::short_command;
 
 /// Above any real PID.
 const FIRST_SPARE_PID: u32 = 10_000_000;
