@@ -47,7 +47,7 @@ pub use model::record::{
     Activity, Call, Collective, Direction, Dispatch, Execution, Handle, Kernel, Marker, Memcpy,
     Memory, MemoryKind, Memset, ProfilerRecord, Record, Value,
 };
-pub use subscriber::{Error, Site, Subscriber, read_recording, timestamp_ns};
+pub use subscriber::{Error, ErrorKind, Site, Subscriber, read_recording, timestamp_ns};
 
 /// The binary's entry point. Not a stable interface.
 #[doc(hidden)]

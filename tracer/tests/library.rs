@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use npu_trace::{Activity, Site, Subscriber, Value, read_recording, timestamp_ns};
+use npu_trace::{Activity, ErrorKind, Site, Subscriber, Value, read_recording, timestamp_ns};
 use npu_trace_tests::{Child, json, npu_trace, number, row, text, trace, wait_until, workload};
 
 fn rounds() -> Command {
@@ -116,6 +116,17 @@ fn records_come_for_the_enabled_kinds_on_the_trace_clock() {
         kinds.extend(subscriber.records().next().map(|record| record.activity.kind()));
     }
     assert_eq!(kinds, ["call"; 2 * (2 + 3 + 4 + 5) + 4]);
+}
+
+#[test]
+fn errors_tell_their_kind_and_their_remedy() {
+    let Err(error) = Subscriber::subscribe(std::process::id()) else { panic!("it subscribed") };
+    assert_eq!(error.kind(), ErrorKind::Process);
+    assert_eq!(error.remedy(), Some("choose another process"));
+    assert_eq!(read_recording("/dev/null", drop).unwrap_err().kind(), ErrorKind::Recording);
+    let target = Child::ready(&mut rounds());
+    let mut subscriber = Subscriber::subscribe(target.pid()).unwrap();
+    assert_eq!(subscriber.enable_api("nothing").unwrap_err().kind(), ErrorKind::UnknownName);
 }
 
 #[test]

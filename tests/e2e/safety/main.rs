@@ -1,7 +1,9 @@
 //! The target is unharmed, and the figures are exact or say how they are not.
 
+mod blocking;
 mod containers;
 mod cycles;
+mod explaining;
 mod faults;
 mod files;
 mod finding;

@@ -7,6 +7,8 @@ pub mod bytes;
 pub mod cache;
 pub mod clock;
 pub mod digest;
+pub mod problem;
 pub mod secrets;
+pub mod sync;
 pub mod text;
 pub mod units;

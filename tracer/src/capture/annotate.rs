@@ -2,36 +2,40 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use npu_trace_common::{MAX_BLOB_BYTES, Read, flag, read};
 
 use super::gpu_kernels::GpuKernels;
 use crate::base::bytes::little_endian;
+use crate::base::cache::Cache;
 use crate::catalog::{Api, Kind, Role, Source};
 use crate::inspect::{AddressSpace, SymbolIndex};
 use crate::model::event::{Metadata, ProbeEvent, ProcessId};
-use npu_trace_common::{MAX_BLOB_BYTES, Read, flag, read};
 
-/// These are caches: what they forget is looked up again.
 const MAX_CACHED: usize = 65536;
 const MAX_INDEXED_FILES: usize = 16;
 
 #[derive(Default)]
 pub struct Annotator {
     pub space: Arc<AddressSpace>,
-    explained: FxHashSet<u64>,
+    /// The addresses that the stream has been told about.
+    explained: Cache<u64, (), MAX_CACHED>,
     /// Strings that records share, by address. The probes send each only now and then.
-    shared_texts: FxHashMap<u64, Arc<[u8]>>,
-    symbols: FxHashMap<std::path::PathBuf, SymbolIndex>,
+    shared_texts: Cache<u64, Arc<[u8]>, MAX_CACHED>,
+    symbols: Cache<std::path::PathBuf, SymbolIndex, MAX_INDEXED_FILES>,
     gpu_kernels: GpuKernels,
 }
 
 impl Annotator {
-    /// For its entries, and for its exits.
-    pub fn is_needed_for(api: &Api) -> [bool; 2] {
+    pub fn is_needed_for_entries(api: &Api) -> bool {
         let plan = &api.plan;
-        let for_entries =
-            plan.wants_caller != 0 || api.host_stub || plan.reads[0].kind != read::NONE;
-        [for_entries, api.kind == Kind::Records].map(|it| it || Self::names_dispatches_of(api))
+        plan.wants_caller != 0
+            || api.host_stub
+            || plan.reads[0].kind != read::NONE
+            || Self::names_dispatches_of(api)
+    }
+
+    pub fn is_needed_for_exits(api: &Api) -> bool {
+        api.kind == Kind::Records || Self::names_dispatches_of(api)
     }
 
     pub fn names_dispatches_of(api: &Api) -> bool {
@@ -46,7 +50,7 @@ impl Annotator {
         self.space = space;
     }
 
-    /// Fills in the hit's missing strings and constants, and gives the facts that must come before it.
+    /// Fills in the event's missing strings and constants, and gives the metadata that must precede it.
     pub fn annotate(
         &mut self,
         process: ProcessId,
@@ -66,7 +70,8 @@ impl Annotator {
         }
         if let Some(upper) = &api.parent_runtime {
             let caller = self.space.locate(event.first).map(|(file, _)| &file.contents.functions);
-            if caller.is_some_and(|it| it.iter().any(|it| *it.api.domain == **upper)) {
+            if caller.is_some_and(|all| all.iter().any(|function| *function.api.domain == **upper))
+            {
                 event.flags |= flag::FROM_ABOVE;
                 return [None, None];
             }
@@ -74,7 +79,7 @@ impl Annotator {
         [self.caller(process, event.first), self.host_stub(process, api, event)]
     }
 
-    /// The facts about the kernels that a hit dispatches.
+    /// The metadata about the kernels that an event dispatches.
     pub fn name_dispatches(
         &mut self,
         process: ProcessId,
@@ -93,7 +98,8 @@ impl Annotator {
             read::ARRAY => *words.get(usize::from(wanted.length_word))? as u32 as usize,
             _ => return None,
         };
-        let length = Some(elements * wanted.bytes as usize).filter(|&it| it <= MAX_BLOB_BYTES)?;
+        let length =
+            Some(elements * wanted.bytes as usize).filter(|&bytes| bytes <= MAX_BLOB_BYTES)?;
         Some(self.space.constant_at(address, length)?.into())
     }
 
@@ -102,10 +108,9 @@ impl Annotator {
     }
 
     fn is_new(&mut self, address: u64) -> bool {
-        if self.explained.len() >= MAX_CACHED {
-            self.explained.clear();
-        }
-        address != 0 && !self.explained.contains(&address) && self.explained.insert(address)
+        address != 0
+            && !self.explained.contains(&address)
+            && self.explained.put(address, ()).is_none()
     }
 
     fn caller(&mut self, process: ProcessId, address: u64) -> Option<Metadata> {
@@ -121,30 +126,23 @@ impl Annotator {
         let Source::Words { first, .. } = argument.source else { return None };
         let address = *event.words().get(first)?;
         let (file, offset) = self.is_new(address).then(|| self.space.locate(address))??;
-        if self.symbols.len() >= MAX_INDEXED_FILES && !self.symbols.contains_key(&file.path) {
-            self.symbols.clear();
-        }
-        let symbols =
-            self.symbols.entry(file.path.clone()).or_insert_with(|| SymbolIndex::of(file));
+        let symbols = self.symbols.get_or_insert_mut(file.path.clone(), || SymbolIndex::of(file));
         Some(Metadata::Symbol { process, address, name: symbols.starting_at(offset)? })
     }
 
-    fn fill_record_texts(&mut self, api: &Api, event: &mut ProbeEvent) -> Option<()> {
-        let (profiler, record) = (api.profiler?, event.blobs[0].clone()?);
-        let layout = profiler.layout(&record)?;
+    fn fill_record_texts(&mut self, api: &Api, event: &mut ProbeEvent) {
+        let Some(profiler) = api.profiler else { return };
+        let Some(record) = event.blobs[0].clone() else { return };
+        let Some(layout) = profiler.layout(&record) else { return };
+        let is_shared = profiler.shares_texts(layout);
         for (blob, offset) in layout.texts() {
-            let address = little_endian(&record, offset, 8)?;
-            let is_shared = profiler.shares_texts(layout);
-            let cached = || self.shared_texts.get(&address).filter(|_| is_shared).cloned();
+            let Some(address) = little_endian(&record, offset, 8) else { return };
+            let cached = || self.shared_texts.peek(&address).filter(|_| is_shared).cloned();
             event.blobs[blob] =
                 event.blobs[blob].take().or_else(cached).or_else(|| self.text_at(address));
             if let Some(text) = event.blobs[blob].as_ref().filter(|_| is_shared) {
-                if self.shared_texts.len() >= MAX_CACHED {
-                    self.shared_texts.clear();
-                }
-                self.shared_texts.insert(address, text.clone());
+                self.shared_texts.put(address, text.clone());
             }
         }
-        None
     }
 }

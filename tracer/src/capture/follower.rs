@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io::PipeReader;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use super::changes::{Change, Changes, What};
+use crate::base::problem::Problem;
 use crate::inspect::Scope;
 use crate::linux::clock::now_ns;
 use crate::linux::process::share_memory;
@@ -20,7 +21,7 @@ use crate::model::event::GapKind;
 use crate::probes::{AttachReason, Attacher};
 
 const PATIENCE: Duration = Duration::from_millis(100);
-/// Where every change wakes the thread.
+/// With notices, every change wakes the thread, so it need hardly look by itself.
 const PATIENCE_WITH_NOTICES: Duration = Duration::from_secs(1);
 /// Nothing tells of a process that is moved into a cgroup.
 const MEMBERSHIP_NS: u64 = 1_000_000_000;
@@ -35,6 +36,7 @@ struct Pending {
 }
 
 pub struct Follower {
+    attacher: Arc<Attacher>,
     scope: Scope,
     with_children: bool,
     /// Without these notices, everything is looked at again and again.
@@ -50,7 +52,7 @@ pub struct Follower {
 impl Follower {
     /// Returns with all present processes probed.
     pub fn start(
-        attacher: &mut Attacher,
+        attacher: Arc<Attacher>,
         scope: Scope,
         with_children: bool,
         is_late: bool,
@@ -61,13 +63,13 @@ impl Follower {
                 .add(pid, AttachReason { is_named: true, is_late, is_held: false })
                 .and_then(|()| attacher.try_refresh(pid, None));
             attached.map_err(|error| {
-                anyhow!(
-                    "cannot look at process {pid}: {error}; check that it still runs, and use sudo"
-                )
+                let cause = format!("cannot look at process {pid}: {error}");
+                Problem::new(cause, "check that it still runs, and use sudo")
             })?;
         }
         let family = scope.pids.iter().copied().collect();
         let mut follower = Self {
+            attacher,
             scope,
             with_children,
             changes,
@@ -76,65 +78,69 @@ impl Follower {
             members: FxHashSet::default(),
             surveyed_ns: 0,
         };
-        follower.survey(attacher, None);
+        follower.survey(None);
         Ok(follower)
     }
 
     /// Returns when `stop` is readable, or when no process is left and none can come.
-    pub fn run(mut self, attacher: &Mutex<Attacher>, stop: &PipeReader) {
+    pub fn run(mut self, stop: &PipeReader) {
         loop {
             // One more step follows, for what happened just before.
             let is_stopped = wait_readable(&[stop.as_raw_fd()], Duration::ZERO)[0];
-            let mut attacher_now = attacher.lock().unwrap();
             // Looked at first: whatever these did before they ended is then among the notices.
-            let was_empty = attacher_now.pids().is_empty();
-            let mut ended = attacher_now.ended();
-            self.step(&mut attacher_now);
+            let was_empty = self.attacher.pids().is_empty();
+            let mut ended = self.attacher.ended();
+            self.step();
             if is_stopped {
                 return;
             }
             if !ended.is_empty() {
                 // Its id may have gone to a new descendant in that step.
-                ended.retain(|&pid| attacher_now.has_ended(pid));
-                ended.into_iter().for_each(|pid| attacher_now.remove(pid));
+                ended.retain(|&pid| self.attacher.has_ended(pid));
+                ended.into_iter().for_each(|pid| self.attacher.remove(pid));
                 continue;
             }
-            if was_empty && attacher_now.pids().is_empty() && !self.scope.is_open() {
+            if was_empty && self.attacher.pids().is_empty() && !self.scope.is_open() {
                 return;
             }
             let notices = self.changes.iter().flat_map(Changes::fds);
-            let fds: Vec<_> =
-                attacher_now.pidfds().chain(notices).chain([stop.as_raw_fd()]).collect();
-            drop(attacher_now);
+            let fds: Vec<_> = self
+                .attacher
+                .pidfds()
+                .into_iter()
+                .chain(notices)
+                .chain([stop.as_raw_fd()])
+                .collect();
             let is_told_all = self.changes.is_some() && self.scope.cgroups.is_empty();
             wait_readable(&fds, if is_told_all { PATIENCE_WITH_NOTICES } else { PATIENCE });
         }
     }
 
-    fn step(&mut self, attacher: &mut Attacher) {
-        self.departed = self.family.iter().copied().filter(|&pid| !attacher.follows(pid)).collect();
+    fn step(&mut self) {
+        self.departed =
+            self.family.iter().copied().filter(|&pid| !self.attacher.follows(pid)).collect();
         let changes = self.changes.as_mut().map(Changes::take);
         let are_complete = changes
             .as_ref()
-            .is_some_and(|all| !all.iter().any(|it| matches!(it.what, What::Unknown)));
+            .is_some_and(|all| !all.iter().any(|change| matches!(change.what, What::Unknown)));
         if changes.is_some() && !are_complete {
             let sentence = "The kernel dropped notices of new processes and libraries, so short-lived ones may be missing.";
-            attacher.context.outbox.gap(GapKind::Blind, 1, sentence.to_owned());
+            self.attacher.outbox().gap(GapKind::Blind, 1, sentence.to_owned());
         }
-        self.apply(attacher, changes.unwrap_or_default());
+        self.apply(changes.unwrap_or_default());
         let since = Some(self.surveyed_ns);
         if !are_complete {
-            attacher.refresh_all(since);
-            self.survey(attacher, since);
+            self.attacher.refresh_all(since);
+            self.survey(since);
         } else if !self.scope.cgroups.is_empty() && now_ns() - self.surveyed_ns > MEMBERSHIP_NS {
-            self.survey(attacher, since);
+            self.survey(since);
         }
     }
 
     /// Finds the processes in scope that are not followed yet.
-    fn survey(&mut self, attacher: &mut Attacher, blind_since: Option<u64>) {
+    fn survey(&mut self, blind_since: Option<u64>) {
         self.surveyed_ns = now_ns();
-        self.family.retain(|&pid| attacher.follows(pid));
+        self.family.retain(|&pid| self.attacher.follows(pid));
         let roots: Vec<_> = self.family.iter().copied().collect();
         let mut found =
             if self.with_children && !roots.is_empty() { descendants(&roots) } else { Vec::new() };
@@ -146,62 +152,61 @@ impl Follower {
             self.members.iter().filter(|pid| self.changes.is_none() || !known.contains(pid)),
         );
         for pid in found {
-            if !attacher.follows(pid)
-                && attacher
+            if !self.attacher.follows(pid)
+                && self
+                    .attacher
                     .add(pid, AttachReason { is_named: false, is_late: true, is_held: false })
                     .is_ok()
             {
-                attacher.refresh(pid, blind_since);
-                self.drop_if_idle(attacher, pid);
+                self.attacher.refresh(pid, blind_since);
+                self.drop_if_idle(pid);
             }
         }
     }
 
     /// A member without a runtime needs no state: a notice will come if it loads one.
-    fn drop_if_idle(&self, attacher: &mut Attacher, pid: u32) {
-        if !self.family.contains(&pid) && !attacher.has_probes(pid) {
-            attacher.remove(pid);
+    fn drop_if_idle(&self, pid: u32) {
+        if !self.family.contains(&pid) && !self.attacher.has_probes(pid) {
+            self.attacher.remove(pid);
         }
     }
 
-    fn apply(&mut self, attacher: &mut Attacher, changes: Vec<Change>) {
+    fn apply(&mut self, changes: Vec<Change>) {
         let mut pending = BTreeMap::<u32, Pending>::new();
-        let members: FxHashSet<_> = match changes.is_empty() || self.scope.all {
-            true => FxHashSet::default(),
-            false => self.scope.members().into_iter().collect(),
-        };
+        let mut members = FxHashSet::default();
+        if !changes.is_empty() && !self.scope.all {
+            members.extend(self.scope.members());
+        }
         for Change { time_ns, pid, what } in changes {
             if let What::Born { parent } = what {
                 self.departed.remove(&pid);
                 // An older process had this id, and its end has not been handled yet.
-                if attacher.has_ended(pid) {
-                    attacher.remove(pid);
+                if self.attacher.has_ended(pid) {
+                    self.attacher.remove(pid);
                 }
                 if let Some(older) = pending.remove(&pid) {
-                    self.report_missed(attacher, pid, older, false);
+                    self.report_missed(pid, older, false);
                 }
-                match self.with_children
-                    && self.family.contains(&parent)
-                    && pid != std::process::id()
+                if self.with_children && self.family.contains(&parent) && pid != std::process::id()
                 {
-                    true => _ = self.family.insert(pid),
-                    false if !attacher.follows(pid) => _ = self.family.remove(&pid),
-                    false => {}
+                    self.family.insert(pid);
+                } else if !self.attacher.follows(pid) {
+                    self.family.remove(&pid);
                 }
             }
             let is_member =
                 members.contains(&pid) || (self.scope.all && pid != 0 && pid != std::process::id());
-            if !(is_member || self.family.contains(&pid) || attacher.follows(pid)) {
+            if !(is_member || self.family.contains(&pid) || self.attacher.follows(pid)) {
                 continue;
             }
             let is_news = match what {
-                What::ThreadEnded { tid } => attacher.thread_is_ending(pid, tid),
+                What::ThreadEnded { tid } => self.attacher.thread_is_ending(pid, tid),
                 What::Unknown => false,
                 What::Exec => {
-                    attacher.exec(pid, time_ns);
+                    self.attacher.exec(pid, time_ns);
                     true
                 }
-                _ => time_ns > attacher.scanned_ns(pid),
+                _ => time_ns > self.attacher.scanned_ns(pid),
             };
             if is_news {
                 let entry = pending
@@ -209,7 +214,7 @@ impl Follower {
                     .or_insert_with(|| Pending { since_ns: time_ns, ..Default::default() });
                 match what {
                     What::Born { parent } => {
-                        entry.forked_from = attacher.has_probes(parent).then_some(parent)
+                        entry.forked_from = self.attacher.has_probes(parent).then_some(parent)
                     }
                     What::Exec => entry.forked_from = None,
                     What::Mapped { start, path } => entry.mapped.push((start, path)),
@@ -218,39 +223,41 @@ impl Follower {
             }
         }
         for (pid, pending) in pending {
-            self.catch_up(attacher, pid, pending);
+            self.catch_up(pid, pending);
         }
-        self.family.retain(|pid| !self.departed.contains(pid) || attacher.follows(*pid));
+        self.family.retain(|pid| !self.departed.contains(pid) || self.attacher.follows(*pid));
     }
 
-    fn catch_up(&self, attacher: &mut Attacher, pid: u32, pending: Pending) {
+    fn catch_up(&self, pid: u32, pending: Pending) {
         let is_late = pending.forked_from.is_some();
         // A process that started after the notice is a stranger with the same id.
         if Task(pid).started_ns().is_some_and(|started_ns| started_ns <= pending.since_ns) {
-            let _ = attacher.add(pid, AttachReason { is_named: false, is_late, is_held: false });
+            let _ =
+                self.attacher.add(pid, AttachReason { is_named: false, is_late, is_held: false });
         }
         // A vfork child does nothing but exec.
         if pending.forked_from.is_some_and(|parent| share_memory(parent, pid)) {
-            return self.drop_if_idle(attacher, pid);
+            return self.drop_if_idle(pid);
         }
-        attacher.refresh(pid, Some(pending.since_ns));
-        let is_running = attacher.has_probes(pid) || Task(pid).live_thread().is_some();
-        self.report_missed(attacher, pid, pending, is_running);
-        self.drop_if_idle(attacher, pid);
+        self.attacher.refresh(pid, Some(pending.since_ns));
+        let is_running = self.attacher.has_probes(pid) || Task(pid).live_thread().is_some();
+        self.report_missed(pid, pending, is_running);
+        self.drop_if_idle(pid);
     }
 
     /// Tells of what came and went before it could be probed.
-    fn report_missed(&self, attacher: &mut Attacher, pid: u32, pending: Pending, is_running: bool) {
-        let outbox = attacher.context.outbox.clone();
+    fn report_missed(&self, pid: u32, pending: Pending, is_running: bool) {
+        let outbox = self.attacher.outbox();
         if pending.forked_from.is_some() && !is_running {
-            outbox.blind(pid, pending.since_ns, "from its fork to its end");
+            outbox.blind(pid, pending.since_ns, "from its fork to its end", false);
         }
         for (start, path) in pending.mapped {
-            if attacher.missed_runtime(pid, start, &path) {
+            if self.attacher.missed_runtime(pid, start, &path) {
                 outbox.blind(
                     pid,
                     pending.since_ns,
                     &format!("in which {} came and went", path.display()),
+                    false,
                 );
             }
         }

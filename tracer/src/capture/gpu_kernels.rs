@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::accelerators::amd::aql::Packet;
-use crate::catalog::{Api, Kind};
+use crate::base::cache::Cache;
+use crate::catalog::{Api, Kind, Step};
 use crate::inspect::AddressSpace;
 use crate::model::event::{Metadata, ProbeEvent, ProcessId};
 use crate::model::gpu_kernel::GpuKernel;
@@ -16,7 +17,7 @@ const MAX_CACHED: usize = 65536;
 pub struct GpuKernels {
     told: FxHashMap<u64, Arc<GpuKernel>>,
     /// Those looked up since code was last loaded or unloaded.
-    checked: FxHashSet<u64>,
+    checked: Cache<u64, (), MAX_CACHED>,
     last_unload_ns: u64,
 }
 
@@ -30,7 +31,7 @@ impl GpuKernels {
     ) -> Vec<Metadata> {
         if api.kind == Kind::Code {
             self.checked.clear();
-            if api.subject == "unload" {
+            if api.step == Some(Step::Unload) {
                 self.last_unload_ns = self.last_unload_ns.max(event.time_ns);
             }
             // The buffer that it came from may be freed soon.
@@ -45,7 +46,9 @@ impl GpuKernels {
             Some(Metadata::GpuKernel { process, address, kernel })
         };
         match api.kind {
-            Kind::Doorbell => Packet::announced(event).filter_map(|(_, it)| metadata(it)).collect(),
+            Kind::Doorbell => {
+                Packet::announced(event).filter_map(|(_, packet)| metadata(packet)).collect()
+            }
             Kind::Report => Packet::reported(event).and_then(metadata).into_iter().collect(),
             _ => Vec::new(),
         }
@@ -58,10 +61,10 @@ impl GpuKernels {
         address: u64,
         time_ns: u64,
     ) -> Option<Option<Arc<GpuKernel>>> {
-        if self.checked.len() >= MAX_CACHED {
-            self.checked.clear();
+        if self.checked.contains(&address) {
+            return None;
         }
-        self.checked.insert(address).then_some(())?;
+        self.checked.put(address, ());
         let code = &space.gpu_code;
         let find = || code.kernel_at(address, time_ns, self.last_unload_ns);
         let rescan = || (code.scanned_ns() < time_ns).then(|| code.scan(space))?;

@@ -6,7 +6,7 @@
 //! and other signals pass straight through.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use npu_trace_common::hold_signal;
 use rustc_hash::FxHashMap;
@@ -38,7 +38,7 @@ pub fn seize(pid: u32, with_children: bool) -> io::Result<()> {
 }
 
 pub struct PtraceSupervisor {
-    attacher: Arc<Mutex<Attacher>>,
+    attacher: Arc<Attacher>,
     with_children: bool,
     /// The process of each thread.
     threads: FxHashMap<u32, u32>,
@@ -47,7 +47,7 @@ pub struct PtraceSupervisor {
 }
 
 impl PtraceSupervisor {
-    pub fn new(attacher: Arc<Mutex<Attacher>>, with_children: bool) -> Self {
+    pub fn new(attacher: Arc<Attacher>, with_children: bool) -> Self {
         Self { attacher, with_children, threads: FxHashMap::default(), masks: FxHashMap::default() }
     }
 
@@ -62,7 +62,7 @@ impl PtraceSupervisor {
                 break;
             }
         }
-        self.attacher.lock().unwrap().close();
+        self.attacher.close();
         while let Some((tid, status)) = wait(-1, libc::WNOHANG) {
             self.handle(tid, status);
         }
@@ -72,7 +72,7 @@ impl PtraceSupervisor {
     fn handle(&mut self, tid: u32, status: i32) {
         if !libc::WIFSTOPPED(status) {
             self.masks.remove(&tid);
-            let mut attacher = self.attacher.lock().unwrap();
+            let attacher = &self.attacher;
             attacher.note_status(tid, status);
             if self.threads.remove(&tid) == Some(tid) {
                 attacher.remove(tid);
@@ -80,11 +80,13 @@ impl PtraceSupervisor {
             return;
         }
         let pid = self.threads.get(&tid).copied().unwrap_or_else(|| self.meet(tid));
-        let (signal, mut passed_on, mut request) = (libc::WSTOPSIG(status), 0, libc::PTRACE_CONT);
+        let signal = libc::WSTOPSIG(status);
+        let mut passed_on = 0;
+        let mut request = libc::PTRACE_CONT;
         let mask = self.masks.remove(&tid);
-        mask.inspect(|mask| {
-            _ = ptrace(libc::PTRACE_SETSIGMASK as _, tid, &raw const *mask as usize)
-        });
+        if let Some(mask) = &mask {
+            let _ = ptrace(libc::PTRACE_SETSIGMASK as _, tid, &raw const *mask as usize);
+        }
         match status >> 16 {
             0 if mask.is_some() && signal == libc::SIGCONT && is_from_kernel(tid) => {
                 request = self.after_hold(pid);
@@ -103,7 +105,7 @@ impl PtraceSupervisor {
             libc::PTRACE_EVENT_STOP => self.unblock_pending_hold(tid),
             libc::PTRACE_EVENT_EXEC => {
                 let former_tid = event_message(tid);
-                let mut attacher = self.attacher.lock().unwrap();
+                let attacher = &self.attacher;
                 if former_tid != u64::from(pid) {
                     self.threads.remove(&(former_tid as u32));
                     attacher.thread_is_ending(pid, pid);
@@ -112,8 +114,8 @@ impl PtraceSupervisor {
                 attacher.refresh(pid, None);
             }
             libc::PTRACE_EVENT_EXIT => {
-                let mut attacher = self.attacher.lock().unwrap();
-                if tid == pid && has_failed(tid) && uses_ptrace(&attacher, pid) {
+                let attacher = &self.attacher;
+                if tid == pid && has_failed(tid) && uses_ptrace(attacher, pid) {
                     log::warn!(
                         "pid {pid} failed, and its program uses ptrace, as `run` does; try --no-hold"
                     );
@@ -130,7 +132,8 @@ impl PtraceSupervisor {
     /// A blocked SIGCONT stops the thread, and would then stay pending where the job could see it.
     /// So it is let through, to the next stop. The thread runs no code in between.
     fn unblock_pending_hold(&mut self, tid: u32) {
-        let (bit, mut mask) = (1 << (hold_signal::UNBLOCKABLE - 1), 0u64);
+        let bit = 1 << (hold_signal::UNBLOCKABLE - 1);
+        let mut mask = 0u64;
         if Task(tid).pending_signals().is_some_and(|pending| pending & bit != 0)
             && ptrace(libc::PTRACE_GETSIGMASK as _, tid, &raw mut mask as usize).is_ok()
         {
@@ -142,27 +145,26 @@ impl PtraceSupervisor {
 
     /// Probes what is new, and says how the thread is to go on.
     fn after_hold(&mut self, pid: u32) -> libc::c_uint {
-        let mut attacher = self.attacher.lock().unwrap();
+        let attacher = &self.attacher;
         attacher.refresh(pid, None);
         // At its exit, LeakSanitizer needs ptrace for itself. With more than the program and the
         // loader mapped, the libraries that it starts with are probed, and it can be let go.
-        let files = attacher.space(pid).map(|space| space.files.values()).unwrap_or_default();
+        let files = &attacher.space(pid).files;
         let needs_ptrace =
-            files.len() > 2 && files.clone().any(|it| it.contents.has_leak_sanitizer);
+            files.len() > 2 && files.values().any(|file| file.contents.has_leak_sanitizer);
         if !needs_ptrace || Task(pid).threads().count() > 1 {
             return libc::PTRACE_CONT;
         }
         attacher.stop_holding(pid);
         self.threads.remove(&pid);
         let scope = Scope { pids: vec![pid], ..Scope::default() };
-        if let (Ok(follower), Ok(stop)) =
-            (Follower::start(&mut attacher, scope, self.with_children, false), io::pipe())
+        if let Ok(follower) = Follower::start(attacher.clone(), scope, self.with_children, false)
+            && let Ok(stop) = io::pipe()
         {
-            let attacher = self.attacher.clone();
             // It ends by itself, once the attacher has closed.
             std::thread::spawn(move || {
                 let (never_stopped, _writer) = stop;
-                follower.run(&attacher, &never_stopped);
+                follower.run(&never_stopped);
             });
         }
         log::info!("pid {pid} has LeakSanitizer, so it is followed as with --no-hold");
@@ -174,7 +176,7 @@ impl PtraceSupervisor {
         let pid = Task(tid).process().unwrap_or(tid);
         self.threads.insert(tid, pid);
         if pid == tid && self.with_children {
-            let mut attacher = self.attacher.lock().unwrap();
+            let attacher = &self.attacher;
             let _ = attacher.add(pid, AttachReason { is_held: true, ..AttachReason::default() });
             // A vfork child does nothing but exec.
             if !Task(pid).parent().is_some_and(|parent| share_memory(parent, pid)) {
@@ -198,7 +200,8 @@ fn has_failed(tid: u32) -> bool {
 
 fn uses_ptrace(attacher: &Attacher, pid: u32) -> bool {
     let program = std::fs::read_link(Task(pid).path("exe")).unwrap_or_default();
-    let mut files = attacher.space(pid).into_iter().flat_map(|space| space.files.values());
+    let space = attacher.space(pid);
+    let mut files = space.files.values();
     files.any(|file| file.path == program && file.mentions(&"ptrace".into()))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use npu_trace_common::stacks::{Code, PythonFrame};
 use rustc_hash::FxHashMap;
 
+use crate::base::cache::Cache;
 use crate::inspect::AddressSpace;
 use crate::inspect::stacks::native::{Registers, Unwinder};
 use crate::inspect::stacks::python::{Interpreter, decode_text};
@@ -16,12 +17,12 @@ pub const MAX_STACKS: usize = 16384;
 const MAX_CODES: usize = 16384;
 const MAX_LINE_TABLE_BYTES: usize = 1 << 20;
 
-/// What the ring holds for stacks, beside the hits.
+/// What the ring holds for stacks, beside the events.
 #[derive(Default)]
 pub struct Captured {
     pub python: Option<Arc<[u8]>>,
     pub native: Option<Arc<[u8]>>,
-    codes: FxHashMap<u64, CodeNames>,
+    codes: Cache<u64, CodeNames, MAX_CODES>,
 }
 
 struct CodeNames {
@@ -46,9 +47,6 @@ impl Captured {
         let text = |room: &[u8], form: [u32; 2]| decode_text(form[1].into(), sent(room, form));
         let table_bytes = code.forms[2][0] as usize;
         let is_cut = (code.line_table.len()..MAX_LINE_TABLE_BYTES).contains(&table_bytes);
-        if self.codes.len() >= MAX_CODES {
-            self.codes.clear();
-        }
         let names = CodeNames {
             file: text(&code.file, code.forms[0]),
             function: text(&code.name, code.forms[1]),
@@ -56,13 +54,13 @@ impl Captured {
             line_table: sent(&code.line_table, code.forms[2]).into(),
             whole_table: is_cut.then_some((code.line_table_address, table_bytes)),
         };
-        self.codes.insert(code.key, names);
+        self.codes.put(code.key, names);
     }
 
     fn python_frames(&self, raw: &[u8], space: &AddressSpace) -> Vec<Frame> {
         let Some(Ok(interpreter)) = Interpreter::find(space) else { return Vec::new() };
         let named = |frame: PythonFrame| {
-            let Some(code) = self.codes.get(&frame.code) else { return Frame::default() };
+            let Some(code) = self.codes.peek(&frame.code) else { return Frame::default() };
             let line_by = |table: &[u8]| interpreter.line(table, code.first_line, frame.offset);
             let line = line_by(&code.line_table).or_else(|| {
                 let (address, length) = code.whole_table?;
@@ -93,8 +91,13 @@ fn python_frames(raw: &[u8]) -> impl Iterator<Item = PythonFrame> {
     raw.chunks_exact(size_of::<PythonFrame>()).filter_map(frame)
 }
 
-/// The process, the native addresses and the Python frames.
-type StackKey = (ProcessId, Vec<u64>, Vec<(u64, u64)>);
+#[derive(PartialEq, Eq, Hash)]
+struct StackKey {
+    process: ProcessId,
+    native: Vec<u64>,
+    /// The code object and the offset in it of each frame.
+    python: Vec<(u64, u64)>,
+}
 
 #[derive(Default)]
 pub struct StackNamer {
@@ -105,7 +108,7 @@ pub struct StackNamer {
 }
 
 impl StackNamer {
-    /// Gives the hit the number of its stacks, and the fact that must come before it if they are new.
+    /// Gives the event the id of its stacks. If they are new, gives the metadata to precede it.
     pub fn name(
         &mut self,
         captured: &mut Captured,
@@ -113,8 +116,8 @@ impl StackNamer {
         space: &AddressSpace,
         event: &mut ProbeEvent,
     ) -> Option<Metadata> {
-        let (python, native) = (captured.python.take().unwrap_or_default(), captured.native.take());
-        let addresses = native.and_then(|native| {
+        let python = captured.python.take().unwrap_or_default();
+        let addresses = captured.native.take().and_then(|native| {
             let (registers, stack) = native.split_at_checked(24)?;
             let [ip, sp, fp] = words(registers).collect::<Vec<_>>().try_into().ok()?;
             // The ip is a return address, and the call lies just before it.
@@ -126,13 +129,13 @@ impl StackNamer {
         });
         // A frame whose names were lost must not hide them once they come.
         let identity = |frame: PythonFrame| {
-            (if captured.codes.contains_key(&frame.code) { frame.code } else { 0 }, frame.offset)
+            (if captured.codes.promote(&frame.code) { frame.code } else { 0 }, frame.offset)
         };
-        let key = (
+        let key = StackKey {
             process,
-            addresses.unwrap_or_default(),
-            python_frames(&python).map(identity).collect(),
-        );
+            native: addresses.unwrap_or_default(),
+            python: python_frames(&python).map(identity).collect(),
+        };
         if let Some(&id) = self.known.get(&key) {
             event.stacks = id;
             return None;
@@ -145,7 +148,7 @@ impl StackNamer {
                 .then(|| Metadata::gap(GapKind::Evicted, 1, sentence));
         }
         let stack =
-            key.1.iter().flat_map(|&address| self.unwinder.frames(space, address)).collect();
+            key.native.iter().flat_map(|&address| self.unwinder.frames(space, address)).collect();
         let stacks =
             Arc::new(Stacks { stack, python_stack: captured.python_frames(&python, space) });
         self.last_id += 1;
@@ -155,6 +158,6 @@ impl StackNamer {
     }
 
     pub fn forget(&mut self, process: ProcessId) {
-        self.known.retain(|key, _| key.0 != process);
+        self.known.retain(|key, _| key.process != process);
     }
 }

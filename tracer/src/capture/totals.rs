@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use npu_trace_common::places::{octave_key, octave_of};
-use npu_trace_common::{BUCKETS_PER_OCTAVE, Octave};
+use npu_trace_common::slot_table::{octave_key, octave_of};
+use npu_trace_common::{BUCKETS_PER_OCTAVE, HistogramPage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::event::Totals;
@@ -13,7 +13,7 @@ use crate::probes::BpfMaps;
 #[derive(Default)]
 struct Slot {
     /// By octave and place: each as the kernel last had it, and its buckets without their wrapping.
-    octaves: BTreeMap<(u32, u32), (Octave, [u64; BUCKETS_PER_OCTAVE])>,
+    octaves: BTreeMap<(u32, u32), (HistogramPage, [u64; BUCKETS_PER_OCTAVE])>,
     reported: Totals,
 }
 
@@ -27,25 +27,25 @@ impl Collector {
     /// The totals of those among `slots` that have changed, or of all that were ever called.
     pub fn collect(
         &mut self,
-        kernel: &BpfMaps,
+        maps: &BpfMaps,
         slots: impl Iterator<Item = u32>,
         only_changed: bool,
     ) -> Vec<Totals> {
-        let called: Vec<_> = slots.filter(|&slot| kernel.calls(slot).load(Relaxed) > 0).collect();
+        let called: Vec<_> = slots.filter(|&slot| maps.calls(slot).load(Relaxed) > 0).collect();
         let may_have_changed = |slot: &u32| {
             self.slots.get(slot).is_none_or(|known| {
                 let returns: u64 = known.reported.buckets.iter().map(|(_, count)| count).sum();
-                returns != kernel.calls(*slot).load(Relaxed)
+                returns != maps.calls(*slot).load(Relaxed)
             })
         };
         let changed: FxHashSet<_> = called.iter().copied().filter(may_have_changed).collect();
         if !changed.is_empty() {
             // The returns are read before the calls, so that they are never more.
-            self.read_octaves(kernel, &changed);
+            self.read_octaves(maps, &changed);
         }
         let report = |slot| {
             let known = self.slots.entry(slot).or_default();
-            let totals = sum_up(kernel, slot, known);
+            let totals = sum_up(maps, slot, known);
             let is_due = !only_changed || totals != known.reported;
             known.reported = totals.clone();
             is_due.then_some(totals)
@@ -53,11 +53,11 @@ impl Collector {
         called.into_iter().filter_map(report).collect()
     }
 
-    fn read_octaves(&mut self, kernel: &BpfMaps, slots: &FxHashSet<u32>) {
-        for (place, key) in kernel.octaves.taken() {
+    fn read_octaves(&mut self, maps: &BpfMaps, slots: &FxHashSet<u32>) {
+        for (place, key) in maps.octaves.taken() {
             let (slot, octave) = octave_of(key);
             if slots.contains(&slot)
-                && let Ok(now) = kernel.octaves.values.get(place)
+                && let Ok(now) = maps.octaves.values.get(place)
             {
                 let octaves = &mut self.slots.entry(slot).or_default().octaves;
                 let (before, buckets) = octaves.entry((octave, place)).or_default();
@@ -70,24 +70,25 @@ impl Collector {
     }
 
     /// Makes a slot as good as new.
-    pub fn clear(&mut self, kernel: &BpfMaps, slot: u32) {
+    pub fn clear(&mut self, maps: &BpfMaps, slot: u32) {
         for (octave, place) in self.slots.remove(&slot).unwrap_or_default().octaves.into_keys() {
-            let _ = kernel.octaves.values.insert(place, Octave::default());
-            kernel.octaves.release(place, octave_key(slot, octave));
+            let _ = maps.octaves.values.insert(place, HistogramPage::default());
+            maps.octaves.release(place, octave_key(slot, octave));
         }
-        kernel.clear_counts(slot);
+        maps.clear_counts(slot);
     }
 }
 
-fn sum_up(kernel: &BpfMaps, slot: u32, known: &Slot) -> Totals {
+fn sum_up(maps: &BpfMaps, slot: u32, known: &Slot) -> Totals {
     // A call is counted before its kind is, so in this order no kind has more than all.
-    let counts =
-        [BpfMaps::counted_calls, BpfMaps::unsure_calls, BpfMaps::calls, BpfMaps::lost_events];
-    let [counted_calls, unsure_calls, calls, lost_events] =
-        counts.map(|it| it(kernel, slot).load(Relaxed));
+    let counted_calls = maps.counted_calls(slot).load(Relaxed);
+    let unsure_calls = maps.unsure_calls(slot).load(Relaxed);
+    let calls = maps.calls(slot).load(Relaxed);
+    let lost_events = maps.lost_events(slot).load(Relaxed);
     let mut totals =
         Totals { slot, calls, lost_events, unsure_calls, counted_calls, ..Totals::default() };
-    let (mut counts, mut inverted_min_ns) = (BTreeMap::new(), 0);
+    let mut counts = BTreeMap::new();
+    let mut inverted_min_ns = 0;
     for (&(octave, _), (raw, buckets)) in &known.octaves {
         inverted_min_ns = inverted_min_ns.max(raw.inverted_min_ns);
         totals.max_ns = totals.max_ns.max(raw.max_ns);

@@ -63,13 +63,14 @@ impl Windows {
         let entries = entries.extract_if(.., |(time_ns, _)| *time_ns <= sample.end_ns);
         let (rate, speed_up) = rate_per_call(&sample, entries);
         if sample.end_ns > sample.start_ns {
-            rates
-                .extend(sample.slots.iter().map(|it| (it.slot, it.calls as f64 * rate * speed_up)));
+            rates.extend(
+                sample.slots.iter().map(|seen| (seen.slot, seen.calls as f64 * rate * speed_up)),
+            );
         }
-        let calls = sample.slots.iter().map(|it| SampledCalls {
-            slot: it.slot,
-            seen: it.calls,
-            missed: (rates.get(&it.slot).unwrap_or(&0.0) * it.off_ns as f64).round() as u64,
+        let calls = sample.slots.iter().map(|seen| SampledCalls {
+            slot: seen.slot,
+            seen: seen.calls,
+            missed: (rates.get(&seen.slot).unwrap_or(&0.0) * seen.off_ns as f64).round() as u64,
         });
         Some(SampleWindow {
             process: sample.process,
@@ -86,7 +87,8 @@ fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> 
     let on_ns = (sample.end_ns - sample.start_ns).max(1);
     let edge_ns = EDGE_NS.min(on_ns / 5);
     let middle = sample.start_ns + edge_ns..sample.end_ns - edge_ns;
-    let (mut seen, mut threads) = (0.0, FxHashMap::<u32, f64>::default());
+    let mut seen = 0.0;
+    let mut threads = FxHashMap::<u32, f64>::default();
     for (time_ns, tid) in entries.filter(|(time_ns, _)| *time_ns >= sample.start_ns) {
         seen += 1.0;
         *threads.entry(tid).or_default() += f64::from(middle.contains(&time_ns));
@@ -102,7 +104,11 @@ fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> 
 fn speed_up(calls_by_thread: Vec<f64>, load: f64) -> f64 {
     let total: f64 = calls_by_thread.iter().sum();
     let of_thread = |share: f64| share / (1.0 - load * share).max(LEAST_OWN_SHARE);
-    if total == 0.0 { 1.0 } else { calls_by_thread.iter().map(|it| of_thread(it / total)).sum() }
+    if total == 0.0 {
+        1.0
+    } else {
+        calls_by_thread.iter().map(|calls| of_thread(calls / total)).sum()
+    }
 }
 
 #[test]

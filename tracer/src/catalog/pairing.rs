@@ -119,6 +119,10 @@ impl OpenCalls {
             .collect()
     }
 
+    pub fn of_thread(&self, tid: u32) -> &[Box<OpenCall>] {
+        self.threads.get(&tid).map_or(&[], Vec::as_slice)
+    }
+
     pub fn on_thread(&mut self, tid: u32) -> &mut [Box<OpenCall>] {
         self.threads.get_mut(&tid).map_or(&mut [], Vec::as_mut_slice)
     }

@@ -140,7 +140,7 @@ pub struct Report {
 pub fn duration(text: &str) -> Result<Duration, String> {
     let seconds = || Duration::try_from_secs_f64(text.parse().ok()?).ok();
     let parsed = humantime::parse_duration(text).ok().or_else(seconds);
-    let sensible = parsed.filter(|it| !it.is_zero() && it.as_secs() < 1 << 32);
+    let sensible = parsed.filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);
     sensible.ok_or_else(|| "give a time above zero, such as 500ms, 10s or 5min".to_owned())
 }
 
@@ -159,7 +159,8 @@ pub fn size(text: &str) -> Option<usize> {
 
 pub fn budget(text: &str) -> Result<f64, String> {
     let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    let share = percent.filter(|percent| (0.01..=100.0).contains(percent)).map(|it| it / 100.0);
+    let share =
+        percent.filter(|percent| (0.01..=100.0).contains(percent)).map(|percent| percent / 100.0);
     share.ok_or_else(|| "give a share from 0.01% to 100% with its sign, such as 1%".to_owned())
 }
 

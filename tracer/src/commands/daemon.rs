@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::config::{self, Daemon};
 use super::say;
-use super::tracing::announce;
+use super::status::announce;
 use crate::capture::{Options, Session};
 use crate::service::{CollectorConfig, Folder, MetricsCollector, PushConfig, Service, Tracer};
 

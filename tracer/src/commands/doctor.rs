@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::args::QueryArgs;
 use super::inventory::{Found, look_at};
 use super::{print, print_object};
+use crate::base::problem::Problem;
 use crate::base::units;
 use crate::inspect::Files;
 use crate::probes::{BpfMaps, Linker, host};
@@ -23,26 +24,28 @@ struct Check {
 }
 
 impl Check {
-    /// Errors read "cause; remedy".
     fn new(name: &str, outcome: Result<String>) -> Self {
-        let (ok, text) =
-            outcome.map_or_else(|error| (false, format!("{error:#}")), |detail| (true, detail));
-        let (detail, remedy) = match text.split_once("; ").filter(|_| !ok) {
-            Some((cause, remedy)) => (cause.to_owned(), Some(remedy.to_owned())),
-            None => (text, None),
-        };
-        Self { name: name.to_owned(), ok, detail, remedy }
+        let failed = Self { name: name.to_owned(), ok: false, detail: String::new(), remedy: None };
+        match outcome.map_err(anyhow::Error::downcast::<Problem>) {
+            Ok(detail) => Self { ok: true, detail, ..failed },
+            Err(Ok(problem)) => {
+                Self { detail: problem.cause, remedy: Some(problem.remedy), ..failed }
+            }
+            Err(Err(other)) => Self { detail: format!("{other:#}"), ..failed },
+        }
     }
 }
 
-pub fn doctor(inquiry: &QueryArgs) -> Result<ExitCode> {
-    let mut checks: Vec<_> =
-        host::CHECKS.iter().map(|(name, check)| Check::new(name, check())).collect();
+pub fn doctor(query: &QueryArgs) -> Result<ExitCode> {
+    let mut checks: Vec<_> = host::CHECKS
+        .iter()
+        .map(|check| Check::new(check.name, (check.run)().map_err(Into::into)))
+        .collect();
     if checks.iter().all(|check| check.ok) {
         checks.push(Check::new("probes", load_probes()));
     }
     let mut processes = Vec::new();
-    let looked = inquiry.targets.scope().and_then(|scope| {
+    let looked = query.targets.scope().and_then(|scope| {
         look_at(&scope, &mut Files::new(&[]), |found| {
             if scope.pids.contains(&found.pid) || found.space.functions().next().is_some() {
                 processes.push(Check::new(&format!("pid {}", found.pid), examine(&found)));
@@ -53,7 +56,7 @@ pub fn doctor(inquiry: &QueryArgs) -> Result<ExitCode> {
         processes.into_iter().chain(looked.err().map(|error| Check::new("process", Err(error)))),
     );
     let ok = checks.iter().all(|check| check.ok);
-    if inquiry.json {
+    if query.json {
         print_object(serde_json::json!({ "ok": ok, "checks": checks }))?;
     } else {
         let lines = checks.iter().flat_map(|check| {
@@ -76,7 +79,8 @@ fn load_probes() -> Result<String> {
 
 fn examine(found: &Found) -> Result<String> {
     if let Some((path, reason)) = found.space.unreadable.iter().next() {
-        bail!("{} cannot be read: {reason}; run it with sudo", path.display());
+        let cause = format!("{} cannot be read: {reason}", path.display());
+        return Err(Problem::new(cause, "run it with sudo").into());
     }
     let runtimes = found.space.files.values().filter(|file| !file.contents.functions.is_empty());
     let names: Vec<_> = runtimes.map(|file| file.name()).collect();
@@ -90,4 +94,11 @@ fn examine(found: &Found) -> Result<String> {
         units::counted(found.space.functions().count() as u64, "function"),
         names.join(", ")
     ))
+}
+
+#[test]
+fn a_cause_may_hold_the_separator_that_the_remedy_follows() {
+    let check = Check::new("pid 7", Err(Problem::new("/a; b is gone", "put it back").into()));
+    assert_eq!(check.detail, "/a; b is gone");
+    assert_eq!(check.remedy.as_deref(), Some("put it back"));
 }

@@ -128,10 +128,12 @@ fn environment(library: &str) -> BTreeMap<&'static str, String> {
     let extended = |name, separator| {
         let list = std::env::var(name).unwrap_or_default();
         let is_listed = list.split([' ', ':']).any(|entry| entry == library);
-        match () {
-            () if list.is_empty() => (name, library.to_owned()),
-            () if is_listed => (name, list),
-            () => (name, format!("{list}{separator}{library}")),
+        if list.is_empty() {
+            (name, library.to_owned())
+        } else if is_listed {
+            (name, list)
+        } else {
+            (name, format!("{list}{separator}{library}"))
         }
     };
     BTreeMap::from([
@@ -164,7 +166,7 @@ mod tests {
         fs::create_dir_all(&open).unwrap();
         fs::set_permissions(&open, Permissions::from_mode(0o777)).unwrap();
         std::os::unix::fs::symlink(&root, &link).unwrap();
-        let errors = [open.join("inside"), open, link].map(|it| prepare_folder(&it).err());
+        let errors = [open.join("inside"), open, link].map(|path| prepare_folder(&path).err());
         fs::remove_dir_all(root).unwrap();
         for error in errors {
             assert_eq!(error.unwrap().to_string(), "another user can change it");

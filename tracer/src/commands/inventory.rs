@@ -2,15 +2,16 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::args::{ApiFilterArgs, QueryArgs, Targets};
+use super::args::{ApiFilterArgs, QueryArgs};
 use super::{print, print_object, say};
 use crate::accelerators::CATALOG;
+use crate::base::problem::Problem;
 use crate::catalog::Api;
-use crate::inspect::{AddressSpace, Files, Identity, Place, Scope};
+use crate::inspect::{AddressSpace, Files, Identity, Place, Probe, Scope};
 use crate::linux::procfs::Task;
 use crate::report::text::table::{cells, table};
 
@@ -31,7 +32,8 @@ pub fn look_at(scope: &Scope, files: &mut Files, mut each: impl FnMut(Found)) ->
         match AddressSpace::read(thread, files, &AddressSpace::default()) {
             Ok(space) => each(Found { pid, thread, space }),
             Err(error) if scope.pids.contains(&pid) => {
-                return Err(anyhow!("cannot look at process {pid}: {error}; run it with sudo"));
+                let cause = format!("cannot look at process {pid}: {error}");
+                return Err(Problem::new(cause, "run it with sudo").into());
             }
             Err(error) => hidden += u32::from(error.kind() == std::io::ErrorKind::PermissionDenied),
         }
@@ -44,12 +46,6 @@ pub fn look_at(scope: &Scope, files: &mut Files, mut each: impl FnMut(Found)) ->
     Ok(())
 }
 
-impl Targets {
-    pub fn scope_or_all(&self) -> Result<Scope> {
-        Scope::new(&self.pids, &self.cgroup, self.all || self.is_empty())
-    }
-}
-
 #[derive(Serialize)]
 struct ProcessLine {
     pid: u32,
@@ -58,10 +54,10 @@ struct ProcessLine {
     identity: Identity,
 }
 
-pub fn ps(inquiry: &QueryArgs) -> Result<ExitCode> {
+pub fn ps(query: &QueryArgs) -> Result<ExitCode> {
     let mut processes = Vec::new();
     look_at(
-        &inquiry.targets.scope_or_all()?,
+        &query.targets.scope_or_all()?,
         &mut Files::new(&[]),
         |Found { pid, thread, space }| {
             let vendors = space.vendors();
@@ -74,7 +70,7 @@ pub fn ps(inquiry: &QueryArgs) -> Result<ExitCode> {
             }
         },
     )?;
-    if inquiry.json {
+    if query.json {
         return print_object(json!({ "processes": processes }));
     }
     if processes.is_empty() {
@@ -108,52 +104,59 @@ pub fn ps(inquiry: &QueryArgs) -> Result<ExitCode> {
 }
 
 fn describe(api: &Api) -> Value {
-    let arguments: Vec<_> =
-        api.arguments.iter().map(|it| json!({ "name": it.name, "type": it.spelling })).collect();
+    let arguments: Vec<_> = api
+        .arguments
+        .iter()
+        .map(|argument| json!({ "name": argument.name, "type": argument.spelling }))
+        .collect();
     json!({
         "name": api.name, "domain": api.domain, "kind": api.kind.name(), "hot": api.hot,
         "arguments": arguments, "row": api.row,
     })
 }
 
-pub fn list(inquiry: &QueryArgs, choice: &ApiFilterArgs) -> Result<ExitCode> {
+fn describe_probe(pid: u32, space: &AddressSpace, probe: &Probe) -> Value {
+    let path = |file| Value::from(space.files[&file].path.to_string_lossy());
+    let mut api = describe(&probe.function.api);
+    api["pid"] = pid.into();
+    api["library"] = path(probe.file);
+    api["returns"] = probe.returns().into();
+    api["symbol_offset"] = probe.function.offset.into();
+    api["probed_library"] = probe.entry.map(|entry| path(entry.file)).into();
+    api["offset"] = probe.entry.map(|entry| entry.offset).into();
+    api["entry_stepped"] = probe.entry.map(|entry| entry.is_stepped).into();
+    let exits = probe.entry.iter().flat_map(|_| &probe.exits);
+    let mut places = Vec::from_iter(exits.map(|&(place, _)| place));
+    places.dedup();
+    let describe_exit = |exit: &Place| json!({ "library": path(exit.file), "offset": exit.offset, "stepped": exit.is_stepped });
+    api["exits"] = places.iter().map(describe_exit).collect();
+    api
+}
+
+pub fn list(query: &QueryArgs, choice: &ApiFilterArgs) -> Result<ExitCode> {
     let policy = choice.policy()?;
-    let (mut apis, is_general) = (Vec::new(), inquiry.targets.is_empty());
+    let mut apis = Vec::new();
+    let is_general = query.targets.is_empty();
     if is_general {
         let all = CATALOG.apis.iter().chain(choice.probe.iter().map(|probe| &probe.api));
         apis.extend(all.filter(|api| policy.selection.lists(api)).map(|api| describe(api)));
     }
     look_at(
-        &inquiry.targets.scope()?,
+        &query.targets.scope()?,
         &mut Files::new(&choice.probe),
         |Found { pid, space, .. }| {
             // What is on by default is probed as if the rest were not there.
             let selection = &policy.selection;
             let probes = |wants| policy.probes(&space, wants).all;
-            let (is_on, is_listed) =
-                (|api: &Api| selection.wants(api), |api: &Api| selection.lists(api));
+            let is_on = |api: &Api| selection.wants(api);
+            let is_listed = |api: &Api| selection.lists(api);
             let mut all = probes(&is_on);
             all.extend(probes(&is_listed).into_iter().filter(|probe| !is_on(&probe.function.api)));
             all.sort_by_key(|probe| (probe.file, &probe.function.api.name));
-            for probe in all {
-                let path = |file| Value::from(space.files[&file].path.to_string_lossy());
-                let api = apis.push_mut(describe(&probe.function.api));
-                (api["pid"], api["library"]) = (pid.into(), path(probe.file));
-                (api["returns"], api["symbol_offset"]) =
-                    (probe.returns().into(), probe.function.offset.into());
-                api["probed_library"] = probe.entry.map(|entry| path(entry.file)).into();
-                api["offset"] = probe.entry.map(|entry| entry.offset).into();
-                api["entry_stepped"] = probe.entry.map(|entry| entry.is_stepped).into();
-                let mut exits = Vec::from_iter(
-                    probe.entry.iter().flat_map(|_| &probe.exits).map(|&(place, _)| place),
-                );
-                exits.dedup();
-                let describe = |it: &Place| json!({ "library": path(it.file), "offset": it.offset, "stepped": it.is_stepped });
-                api["exits"] = exits.iter().map(describe).collect();
-            }
+            apis.extend(all.iter().map(|probe| describe_probe(pid, &space, probe)));
         },
     )?;
-    if inquiry.json {
+    if query.json {
         return print_object(json!({ "apis": apis }));
     }
     if apis.is_empty() {
@@ -171,7 +174,7 @@ pub fn list(inquiry: &QueryArgs, choice: &ApiFilterArgs) -> Result<ExitCode> {
         ];
         if is_general {
             let arguments = api["arguments"].as_array().into_iter().flatten();
-            row.push(Vec::from_iter(arguments.map(|it| text(&it["name"]))).join(", "));
+            row.push(Vec::from_iter(arguments.map(|argument| text(&argument["name"]))).join(", "));
         } else {
             row.extend(cells![
                 text(&api["returns"]),

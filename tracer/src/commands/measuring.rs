@@ -53,7 +53,7 @@ fn buffer_size(text: &str) -> Result<usize, String> {
 }
 
 fn engine_mask(text: &str) -> Result<u32, String> {
-    let mask = text.strip_prefix("0x").map_or(text.parse(), |it| u32::from_str_radix(it, 16));
+    let mask = text.strip_prefix("0x").map_or(text.parse(), |hex| u32::from_str_radix(hex, 16));
     mask.ok().filter(|&mask| mask != 0).ok_or("give a mask from 0x1 to 0xffffffff".to_owned())
 }
 
@@ -98,13 +98,16 @@ impl CounterArgs {
         let values = [
             ("NPU_TRACE_HSA_COUNTERS", counters.transpose()?),
             ("NPU_TRACE_HSA_THREAD_TRACE", folder),
-            ("NPU_TRACE_HSA_THREAD_TRACE_BYTES", self.thread_trace_buffer.map(|it| it.to_string())),
+            (
+                "NPU_TRACE_HSA_THREAD_TRACE_BYTES",
+                self.thread_trace_buffer.map(|number| number.to_string()),
+            ),
             (
                 "NPU_TRACE_HSA_THREAD_TRACE_ENGINES",
-                self.thread_trace_engines.map(|it| it.to_string()),
+                self.thread_trace_engines.map(|number| number.to_string()),
             ),
             ("NPU_TRACE_HSA_KERNELS", self.kernel.clone()),
-            ("NPU_TRACE_HSA_MAX_DISPATCHES", cap.map(|it| it.to_string())),
+            ("NPU_TRACE_HSA_MAX_DISPATCHES", cap.map(|number| number.to_string())),
         ];
         Ok(values.map(|(name, value)| (name, value.unwrap_or_default())).into())
     }
@@ -126,8 +129,11 @@ fn definitions() -> (Definitions, Option<PathBuf>) {
 fn plan(names: &[String]) -> Result<String> {
     let (definitions, _) = definitions();
     let mut seen = BTreeSet::from([String::new()]);
-    let names: Vec<_> =
-        names.iter().map(|it| it.trim().to_owned()).filter(|it| seen.insert(it.clone())).collect();
+    let names: Vec<_> = names
+        .iter()
+        .map(|name| name.trim().to_owned())
+        .filter(|name| seen.insert(name.clone()))
+        .collect();
     ensure!(!names.is_empty(), "--counters names none; `npu-trace list --counters` shows them");
     ensure!(names.len() <= MAX_COUNTERS, "that is over {MAX_COUNTERS} counters; count fewer");
     names.iter().try_for_each(|name| definitions.check(name))?;
@@ -175,13 +181,14 @@ pub fn list(as_json: bool) -> Result<ExitCode> {
         .map(|(name, counter)| (name, counter, Vec::from_iter(definitions.chips_of(name))));
     let usable = with_chips.filter(|(.., chips)| !chips.is_empty());
     if as_json {
-        let rows = usable.map(|(name, it, chips)| {
-            json!({ "name": name, "chips": chips, "built_in": it.is_built_in, "description": it.description })
+        let rows = usable.map(|(name, counter, chips)| {
+            json!({ "name": name, "chips": chips, "built_in": counter.is_built_in, "description": counter.description })
         });
         let file = file.as_deref().map(Path::to_string_lossy);
         return print_object(json!({ "counters": Vec::from_iter(rows), "file": file }));
     }
-    let rows = usable.map(|(name, it, chips)| cells![name, it.description, chips.join(",")]);
+    let rows =
+        usable.map(|(name, counter, chips)| cells![name, counter.description, chips.join(",")]);
     let rows: Vec<_> =
         [cells!["COUNTER", "DESCRIPTION", "CHIPS"]].into_iter().chain(rows).collect();
     let source = match file {

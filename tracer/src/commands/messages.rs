@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::sync::{Condvar, Mutex, Once, PoisonError};
+use std::sync::{Condvar, Mutex, Once};
 
+use crate::base::sync::{lock, wait_while};
 use crate::base::text::printable;
 
 /// Log lines beyond these are dropped while stderr is blocked.
@@ -16,17 +17,16 @@ static WRITING: Mutex<()> = Mutex::new(());
 
 /// One line on stderr. Unlike `eprintln`, it does not panic when nobody listens.
 pub fn say(message: &str) {
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner).push_back(message.to_owned());
+    lock(&WAITING).push_back(message.to_owned());
     flush();
 }
 
 /// Returns when all that was logged so far has been written.
 pub fn flush() {
-    let _writing = WRITING.lock();
-    let next = || WAITING.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+    let _writing = lock(&WRITING);
+    let next = || lock(&WAITING).pop_front();
     while let Some(message) = next() {
-        let line =
-            format!("{}npu-trace: {}\n", super::tracing::clear_status(), printable(&message));
+        let line = format!("{}npu-trace: {}\n", super::status::eraser(), printable(&message));
         if !crate::commands::terminal::hold_message(&line) {
             let _ = io::stderr().write_all(line.as_bytes());
         }
@@ -51,7 +51,7 @@ impl log::Log for Logger {
         // Not before the first line, since `run` forks at its start and must have one thread then.
         static WRITER: Once = Once::new();
         WRITER.call_once(|| _ = std::thread::spawn(write_for_ever));
-        let mut waiting = WAITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut waiting = lock(&WAITING);
         if waiting.len() < MAX_WAITING {
             waiting.push_back(message);
             HAS_NEWS.notify_one();
@@ -64,8 +64,8 @@ impl log::Log for Logger {
 }
 
 fn write_for_ever() {
-    while let Ok(waiting) = WAITING.lock() {
-        drop(HAS_NEWS.wait_while(waiting, |waiting| waiting.is_empty()));
+    loop {
+        drop(wait_while(&HAS_NEWS, &WAITING, |waiting| waiting.is_empty()));
         flush();
     }
 }

@@ -12,12 +12,15 @@ mod inventory;
 mod manual;
 mod measuring;
 mod messages;
+mod options;
 mod output_file;
 mod page;
 mod progress;
 mod report;
 mod root;
 mod run;
+mod signals;
+mod status;
 mod stuck;
 mod terminal;
 mod top;
@@ -27,17 +30,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use args::{ApiFilterArgs, Returns, Targets};
 use clap::Parser;
 use messages::{Logger, say};
 use root::{Cli, Command};
 
-use crate::accelerators::CATALOG;
 use crate::base::text::terminal_safe_json;
-use crate::catalog::{Kind, Selection};
-use crate::inspect::Scope;
-use crate::inspect::code::ExitStyle;
-use crate::probes::Policy;
 
 /// The command line is wrong, as opposed to the world.
 #[derive(Debug)]
@@ -99,34 +96,4 @@ fn json_text(value: &impl serde::Serialize) -> Result<String> {
 fn print_object(mut object: serde_json::Value) -> Result<ExitCode> {
     object["schema"] = 1.into();
     print(&json_text(&object)?)
-}
-
-impl Targets {
-    fn is_empty(&self) -> bool {
-        self.pids.is_empty() && self.cgroup.is_empty() && !self.all
-    }
-
-    fn scope(&self) -> Result<Scope> {
-        Scope::new(&self.pids, &self.cgroup, self.all)
-    }
-}
-
-impl ApiFilterArgs {
-    fn policy(&self) -> Result<Policy> {
-        let selection =
-            Selection::new(&CATALOG, &self.api, &self.also, &self.skip, &self.domain, &self.probe)
-                .map_err(Usage)?;
-        let exits =
-            if self.returns == Returns::Safe { ExitStyle::OnReturns } else { ExitStyle::Cheapest };
-        Ok(Policy { selection, exits, ..Default::default() })
-    }
-
-    /// For live figures: a profiler's records come late, and reading them would use up the budget.
-    fn policy_without_profilers(&self) -> Result<Policy> {
-        let mut policy = self.policy()?;
-        for api in CATALOG.apis.iter().filter(|api| api.kind == Kind::Records) {
-            policy.selection.set_domain(&api.domain, false)?;
-        }
-        Ok(policy)
-    }
 }

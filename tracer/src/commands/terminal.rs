@@ -1,10 +1,10 @@
-//! Borrows the terminal, and gives it back however the program ends.
+//! Takes the terminal over, and gives it back however the program ends.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use ratatui::backend::TermionBackend;
 use ratatui::style::Color;
 use ratatui::termion::raw::{IntoRawMode, RawTerminal};
 
+use crate::base::sync::lock;
 use crate::linux::wait_readable;
 use crate::report::tui::keys::{self, Key};
 use crate::report::tui::{TopModel, View, draw};
@@ -21,7 +22,7 @@ const TO_NORMAL_SCREEN: &[u8] = b"\x1b[0m\x1b[?1049l\x1b[?25h";
 const MAX_MESSAGES: usize = 200;
 
 /// Global, because a panic on any thread must end it before the panic's message is printed.
-static LOAN: Mutex<Option<RawModeGuard>> = Mutex::new(None);
+static RAW_MODE: Mutex<Option<RawModeGuard>> = Mutex::new(None);
 
 struct RawModeGuard {
     /// Restores the terminal's settings when dropped.
@@ -29,11 +30,11 @@ struct RawModeGuard {
     messages: Vec<String>,
 }
 
-fn loan() -> MutexGuard<'static, Option<RawModeGuard>> {
-    LOAN.lock().unwrap_or_else(PoisonError::into_inner)
+fn raw_mode() -> MutexGuard<'static, Option<RawModeGuard>> {
+    lock(&RAW_MODE)
 }
 
-fn borrow(terminal: File) -> io::Result<()> {
+fn take_over(terminal: File) -> io::Result<()> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let report = std::panic::take_hook();
@@ -44,12 +45,12 @@ fn borrow(terminal: File) -> io::Result<()> {
     });
     let mut raw = terminal.into_raw_mode()?;
     raw.write_all(TO_ALTERNATE_SCREEN)?;
-    *loan() = Some(RawModeGuard { raw, messages: Vec::new() });
+    *raw_mode() = Some(RawModeGuard { raw, messages: Vec::new() });
     Ok(())
 }
 
 fn give_back() {
-    let Some(RawModeGuard { mut raw, messages }) = loan().take() else { return };
+    let Some(RawModeGuard { mut raw, messages }) = raw_mode().take() else { return };
     // These fail only if the terminal has gone.
     let _ = raw.write_all(TO_NORMAL_SCREEN);
     drop(raw);
@@ -58,8 +59,8 @@ fn give_back() {
 
 /// Keeps a line for stderr until the terminal is given back, if it would spoil the screen now.
 pub fn hold_message(line: &str) -> bool {
-    let mut loan = loan();
-    let Some(RawModeGuard { messages, .. }) = loan.as_mut().filter(|_| io::stderr().is_terminal())
+    let mut guard = raw_mode();
+    let Some(RawModeGuard { messages, .. }) = guard.as_mut().filter(|_| io::stderr().is_terminal())
     else {
         return false;
     };
@@ -80,7 +81,7 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn check() -> Result<()> {
-        let is_dumb = std::env::var_os("TERM").is_some_and(|it| it == "dumb");
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         ensure!(
             io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb,
             "top needs a terminal that can draw, on stdin and stdout; use `ssh -t` or `kubectl exec -it`, \
@@ -97,16 +98,16 @@ impl Terminal {
             let terminal = Self {
                 screen: ManuallyDrop::new(ratatui::Terminal::new(backend)?),
                 keyboard: io::stdin().as_fd().try_clone_to_owned()?.into(),
-                has_colours: std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()),
+                has_colours: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             };
-            borrow(output).map(|()| terminal)
+            take_over(output).map(|()| terminal)
         };
         open().context("cannot take over the terminal; use `top --json` or `attach`")
     }
 
     /// Takes the keys that have been pressed, and says whether the screen is out of date.
-    pub fn listen(&mut self, view: &mut View, watch: &TopModel) -> bool {
-        view.wants_to_quit |= loan().is_none();
+    pub fn listen(&mut self, view: &mut View, model: &TopModel) -> bool {
+        view.wants_to_quit |= raw_mode().is_none();
         if !wait_readable(&[self.keyboard.as_raw_fd()], Duration::ZERO)[0] {
             let drawn = self.screen.get_frame().area().as_size();
             return self.screen.size().is_ok_and(|size| size != drawn);
@@ -122,16 +123,18 @@ impl Terminal {
                     let area = self.screen.get_frame().area();
                     let _ = self.screen.resize(area);
                 }
-                key => view.press(key, watch),
+                key => view.press(key, model),
             }
         }
         true
     }
 
-    pub fn draw(&mut self, view: &mut View, watch: &TopModel) {
-        let Some(messages) = loan().as_ref().map(|loan| loan.messages.clone()) else { return };
+    pub fn draw(&mut self, view: &mut View, model: &TopModel) {
+        let Some(messages) = raw_mode().as_ref().map(|guard| guard.messages.clone()) else {
+            return;
+        };
         let drawn = self.screen.draw(|frame| {
-            draw::draw(frame, view, watch, &messages);
+            draw::draw(frame, view, model, &messages);
             if !self.has_colours {
                 frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
             }
@@ -163,7 +166,7 @@ fn a_panic_on_any_thread_gives_the_terminal_back() {
         assert_eq!(libc::tcgetattr(terminal.as_raw_fd(), &mut settings), 0);
         settings.c_lflag & libc::ECHO != 0
     };
-    borrow(terminal.try_clone().unwrap()).unwrap();
+    take_over(terminal.try_clone().unwrap()).unwrap();
     assert!(!echoes());
     std::thread::spawn(|| panic!("on purpose")).join().unwrap_err();
     assert!(echoes());

@@ -1,19 +1,17 @@
 //! `top`.
 
+use std::ops::ControlFlow;
 use std::process::ExitCode;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 
 use super::args::{self, ApiFilterArgs, Targets};
-use super::attach::interruption;
+use super::status::announce;
 use super::terminal::Terminal;
-use super::tracing::Trace;
-use super::{json_text, print, say};
-use crate::capture::{Options, Session};
-use crate::inspect::Scope;
+use super::{json_text, print, say, signals};
+use crate::capture::{Ending, Options, Session};
 use crate::report::text::screen;
 use crate::report::tui::{TopModel, View};
 
@@ -44,23 +42,19 @@ pub struct Top {
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = args::duration(text).ok().filter(|it| it.as_millis() >= 100);
+    let interval = args::duration(text).ok().filter(|time| time.as_millis() >= 100);
     interval.ok_or_else(|| "give a time of 100ms or more, such as 500ms or 2s".to_owned())
 }
 
 pub fn top(top: &Top) -> Result<ExitCode> {
-    let (policy, targets) = (top.choice.policy_without_profilers()?, &top.targets);
-    let scope = Scope::new(&targets.pids, &targets.cgroup, targets.all || targets.is_empty())?;
+    let policy = top.choice.policy_without_profilers()?;
+    let scope = top.targets.scope_or_all()?;
     if !top.json {
         Terminal::check()?;
     }
-    let is_interrupted = interruption()?;
-    signal_hook::flag::register(libc::SIGQUIT, is_interrupted.clone())?;
-    // A tracer that is stopped cannot keep its budget.
-    signal_hook::flag::register(libc::SIGTSTP, Default::default())?;
+    let stop = signals::stop_on_interrupt_or_quit()?;
     let options = Options {
         policy,
-        ring_bytes: None,
         with_children: true,
         budget: Some(top.budget),
         measures_cost: true,
@@ -68,36 +62,34 @@ pub fn top(top: &Top) -> Result<ExitCode> {
     };
     let mut session = Session::new(options, &scope)?;
     session.follow(scope, true)?;
-    session.stop_even_if_blocked(top.duration, is_interrupted.clone());
-    Trace::announce(&session);
+    session.stop_when(&stop, top.duration)?;
+    announce(&session);
 
     let mut terminal = (!top.json).then(Terminal::open).transpose()?;
-    let (mut watch, mut view) = (TopModel::default(), View::new(top.budget));
-    let (start, mut due) = (Instant::now(), Duration::ZERO);
-    while !(view.wants_to_quit || is_interrupted.load(Ordering::Relaxed) || session.has_ended())
-        && top.duration.is_none_or(|duration| start.elapsed() < duration)
-    {
-        session.pump(BATCH, &mut watch)?;
-        let is_due = start.elapsed() >= due && !view.is_paused;
+    let mut model = TopModel::default();
+    let mut view = View::new(top.budget);
+    let mut due = Instant::now();
+    let ending = session.run(&mut model, BATCH, |session, model| {
+        let is_due = Instant::now() >= due && !view.is_paused;
         if is_due {
-            due = start.elapsed() + top.interval;
-            session.catch_up(&mut watch)?;
-            watch.refresh();
+            due = Instant::now() + top.interval;
+            session.catch_up(model)?;
+            model.refresh();
         }
         if let Some(terminal) = &mut terminal {
-            if terminal.listen(&mut view, &watch) || is_due {
-                terminal.draw(&mut view, &watch);
+            if terminal.listen(&mut view, model) || is_due {
+                terminal.draw(&mut view, model);
             }
         } else if is_due {
-            print(&json_text(&watch.summary)?)?;
+            print(&json_text(&model.summary)?)?;
         }
-    }
+        Ok(if view.wants_to_quit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
     drop(terminal);
-    if session.has_ended() {
+    if ending == Ending::ProcessesEnded {
         say("the traced processes have ended");
     }
-    session.finish(&mut watch)?;
-    let summary = watch.finish();
+    let summary = model.finish();
     if top.json {
         return print(&json_text(&summary)?);
     }

@@ -16,6 +16,7 @@ use super::elf::{Elf, Symbol};
 use super::{AddressSpace, Function};
 use crate::accelerators::amd::code_object::{self, DESCRIPTOR_BYTES};
 use crate::base::bytes::{little_endian, text};
+use crate::base::sync::lock;
 use crate::catalog::Kind;
 use crate::linux::clock::now_ns;
 use crate::model::gpu_kernel::GpuKernel;
@@ -96,7 +97,7 @@ pub struct GpuCode(Arc<Mutex<History>>);
 
 impl GpuCode {
     fn history(&self) -> MutexGuard<'_, History> {
-        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+        lock(&self.0)
     }
 
     /// An object that was last seen before an unload may have lost its addresses to another.

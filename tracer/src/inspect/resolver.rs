@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::{self, ExitStyle, Image, InitialMemory, Needs, Outline, Pointer, Target};
 use super::{AddressSpace, Elf, Function, MappedFile, Segment};
 use crate::base::bytes::little_endian;
+use crate::base::sync::lock;
 use crate::catalog::Api;
 use crate::linux::process::read_memory;
 use crate::linux::procfs::{FileKey, Task};
@@ -71,7 +72,7 @@ impl MappedFile {
                     .flatten()
                     .any(|text| memchr::memmem::find(text, name.as_bytes()).is_some())
         };
-        *self.contents.code.mentions.lock().unwrap().entry(symbol.clone()).or_insert_with(search)
+        *lock(&self.contents.code.mentions).entry(symbol.clone()).or_insert_with(search)
     }
 }
 
@@ -155,7 +156,7 @@ impl<'a> Resolver<'a> {
 
     pub fn outline(&mut self, Location { file, address }: Location, api: &Api) -> Arc<Outline> {
         let needs = Needs { style: self.style, outputs: api.has_outputs() };
-        let mut known = self.code(file).outlines.lock().unwrap();
+        let mut known = lock(&self.code(file).outlines);
         let unreadable = || {
             let entry = code::Spot { address, is_stepped: true };
             Outline { entry, has_lost_path: true, ..Outline::default() }
@@ -197,7 +198,7 @@ impl<'a> Resolver<'a> {
             .partition(|&(&key, file)| key == from || !file.contents.functions.is_empty());
         likeliest.sort_by_key(|&(&key, _)| key != from);
         let mut in_file = |(&key, file): (&FileKey, &MappedFile)| {
-            let known = file.contents.code.exports.lock().unwrap().get(name).cloned();
+            let known = lock(&file.contents.code.exports).get(name).cloned();
             let addresses = known.unwrap_or_else(|| self.look_up(from, file, name));
             Vec::from_iter(addresses.into_iter().map(|address| Location { file: key, address }))
         };
@@ -222,7 +223,7 @@ impl<'a> Resolver<'a> {
                 }
             });
         }
-        let mut known = file.contents.code.exports.lock().unwrap();
+        let mut known = lock(&file.contents.code.exports);
         known.extend(found);
         known[name].clone()
     }
@@ -257,7 +258,7 @@ impl<'a> Resolver<'a> {
         let (_, offset) = self.space.locate(mapped)?;
         let code = self.code(file);
         let address = code.segments.iter().find_map(|segment| segment.address_of(offset))?;
-        let mut known = code.function_starts.lock().unwrap();
+        let mut known = lock(&code.function_starts);
         let check = || self.image(file).is_some_and(|image| image.starts_function(address));
         known.entry(address).or_insert_with(check).then_some(Location { file, address })
     }

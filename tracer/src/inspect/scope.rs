@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use crate::base::problem::Problem;
 use crate::linux::procfs::{Task, all_pids};
 
 #[derive(Clone, Default)]
@@ -18,21 +19,8 @@ impl Scope {
     pub fn new(pids: &[u32], cgroups: &[PathBuf], all: bool) -> Result<Self> {
         let mut scope = Self { all, ..Self::default() };
         for &pid in pids {
-            match Task(pid).process() {
-                Some(process) if process != pid => {
-                    bail!("{pid} is a thread of process {process}; use -p {process}")
-                }
-                _ if pid == std::process::id() => {
-                    bail!("{pid} is the tracer itself; choose another process")
-                }
-                Some(_) if Task(pid).live_thread().is_some() => scope.pids.push(pid),
-                Some(_) => bail!(
-                    "process {pid} has exited or is a kernel thread; `npu-trace ps` lists those to trace"
-                ),
-                None => bail!(
-                    "there is no process {pid}; `npu-trace ps` lists those that use an accelerator"
-                ),
-            }
+            check_process(pid)?;
+            scope.pids.push(pid);
         }
         for path in cgroups {
             scope.cgroups.push(cgroup_folder(path)?);
@@ -56,19 +44,39 @@ impl Scope {
     }
 }
 
+fn check_process(pid: u32) -> Result<(), Problem> {
+    Err(match Task(pid).process() {
+        Some(process) if process != pid => Problem::new(
+            format!("{pid} is a thread of process {process}"),
+            format!("use -p {process}"),
+        ),
+        _ if pid == std::process::id() => {
+            Problem::new(format!("{pid} is the tracer itself"), "choose another process")
+        }
+        Some(_) if Task(pid).live_thread().is_some() => return Ok(()),
+        Some(_) => Problem::new(
+            format!("process {pid} has exited or is a kernel thread"),
+            "`npu-trace ps` lists those to trace",
+        ),
+        None => Problem::new(
+            format!("there is no process {pid}"),
+            "`npu-trace ps` lists those that use an accelerator",
+        ),
+    })
+}
+
 /// Takes a folder, or a path as `/proc/PID/cgroup` shows it.
-fn cgroup_folder(path: &Path) -> Result<PathBuf> {
+fn cgroup_folder(path: &Path) -> Result<PathBuf, Problem> {
     let relative = path.strip_prefix("/").unwrap_or(path);
     let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd"];
     let mut folders =
         [path.to_owned()].into_iter().chain(roots.map(|root| Path::new(root).join(relative)));
-    match folders.find(|folder| folder.join("cgroup.procs").exists()) {
-        Some(folder) => Ok(folder),
-        None => bail!(
-            "{} is not a cgroup; give a folder under /sys/fs/cgroup, or a path from /proc/PID/cgroup",
-            path.display()
-        ),
-    }
+    folders.find(|folder| folder.join("cgroup.procs").exists()).ok_or_else(|| {
+        Problem::new(
+            format!("{} is not a cgroup", path.display()),
+            "give a folder under /sys/fs/cgroup, or a path from /proc/PID/cgroup",
+        )
+    })
 }
 
 fn collect_members(folder: &Path, pids: &mut Vec<u32>) {

@@ -7,11 +7,12 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Weak};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::maps::BpfMaps;
 use super::tracefs::{Definition, Tracefs};
+use crate::base::problem::Problem;
 use crate::linux::bpf;
 use crate::linux::procfs::Task;
 use crate::linux::shield::in_unkillable_child;
@@ -57,7 +58,7 @@ pub struct Target {
 type DefinitionKey = (u64, u64, Vec<u64>);
 
 pub struct Linker {
-    kernel: Arc<BpfMaps>,
+    maps: Arc<BpfMaps>,
     /// The program, as each way to attach needs it loaded.
     multi: Option<OwnedFd>,
     tracefs: Option<(Arc<Tracefs>, OwnedFd)>,
@@ -66,9 +67,9 @@ pub struct Linker {
 }
 
 impl Linker {
-    pub fn new(kernel: Arc<BpfMaps>) -> Result<Self> {
-        let multi = kernel.has_uprobe_multi().then(|| kernel.probe_program(true)).transpose()?;
-        let mut linker = Self { kernel, multi, tracefs: None, definitions: FxHashMap::default() };
+    pub fn new(maps: Arc<BpfMaps>) -> Result<Self> {
+        let multi = maps.has_uprobe_multi().then(|| maps.probe_program(true)).transpose()?;
+        let mut linker = Self { maps, multi, tracefs: None, definitions: FxHashMap::default() };
         if linker.multi.is_none() {
             linker.open_tracefs()?;
         }
@@ -77,10 +78,13 @@ impl Linker {
 
     fn open_tracefs(&mut self) -> Result<&(Arc<Tracefs>, OwnedFd)> {
         if self.tracefs.is_none() {
-            let tracefs = Tracefs::open().map_err(|error| anyhow!(
-                "uprobes need tracefs here, but {error:#}; use a kernel with CONFIG_UPROBE_EVENTS, and mount tracefs at /sys/kernel/tracing"
-            ))?;
-            self.tracefs = Some((tracefs, self.kernel.probe_program(false)?));
+            let tracefs = Tracefs::open().map_err(|error| {
+                Problem::new(
+                    format!("uprobes need tracefs here, but {error:#}"),
+                    "use a kernel with CONFIG_UPROBE_EVENTS, and mount tracefs at /sys/kernel/tracing",
+                )
+            })?;
+            self.tracefs = Some((tracefs, self.maps.probe_program(false)?));
         }
         Ok(self.tracefs.as_ref().expect("it was just opened"))
     }

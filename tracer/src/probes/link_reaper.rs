@@ -7,6 +7,7 @@ use npu_trace_common::counter;
 
 use super::link::Link;
 use super::maps::BpfMaps;
+use crate::base::sync::{lock, wait_while};
 
 const MAX_THREADS: usize = 32;
 
@@ -19,18 +20,19 @@ struct Queue {
 
 #[derive(Clone)]
 pub struct LinkReaper {
-    kernel: Arc<BpfMaps>,
-    shared: Arc<(Mutex<Queue>, Condvar)>,
+    maps: Arc<BpfMaps>,
+    queue: Arc<Mutex<Queue>>,
+    thread_ended: Arc<Condvar>,
 }
 
 impl LinkReaper {
-    pub fn new(kernel: Arc<BpfMaps>) -> Self {
-        Self { kernel, shared: Arc::default() }
+    pub fn new(maps: Arc<BpfMaps>) -> Self {
+        Self { maps, queue: Arc::default(), thread_ended: Arc::default() }
     }
 
-    /// Makes the probes ignore a second run for one hit, until the matching `replace` is done.
+    /// Makes the probes ignore a second run for one trap, until the matching `replace` is done.
     pub fn expect_overlap(&self) {
-        self.kernel.counter(counter::OVERLAPPING_LINKS).fetch_add(1, Ordering::SeqCst);
+        self.maps.counter(counter::OVERLAPPING_LINKS).fetch_add(1, Ordering::SeqCst);
     }
 
     /// Closes a link that `expect_overlap` was called for.
@@ -43,11 +45,11 @@ impl LinkReaper {
     }
 
     fn push(&self, link: Link, overlaps: bool) {
-        let mut queue = self.shared.0.lock().unwrap();
+        let mut queue = lock(&self.queue);
         queue.links.push((link, overlaps));
-        let closer = self.clone();
+        let reaper = self.clone();
         if queue.threads < MAX_THREADS
-            && std::thread::Builder::new().spawn(move || closer.work()).is_ok()
+            && std::thread::Builder::new().spawn(move || reaper.work()).is_ok()
         {
             queue.threads += 1;
         }
@@ -55,21 +57,20 @@ impl LinkReaper {
 
     fn work(&self) {
         loop {
-            let mut queue = self.shared.0.lock().unwrap();
+            let mut queue = lock(&self.queue);
             let Some((link, overlaps)) = queue.links.pop() else {
                 queue.threads -= 1;
-                return self.shared.1.notify_all();
+                return self.thread_ended.notify_all();
             };
             drop(queue);
             drop(link);
-            self.kernel
+            self.maps
                 .counter(counter::OVERLAPPING_LINKS)
                 .fetch_sub(overlaps.into(), Ordering::SeqCst);
         }
     }
 
     pub fn wait(&self) {
-        let (queue, idle) = &*self.shared;
-        drop(idle.wait_while(queue.lock().unwrap(), |queue| queue.threads > 0));
+        drop(wait_while(&self.thread_ended, &self.queue, |queue| queue.threads > 0));
     }
 }

@@ -5,16 +5,19 @@ use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use aya::maps::MapData;
 use aya_obj::{EbpfSectionKind, Object};
 use npu_trace_common::exits::Exit;
 use npu_trace_common::stacks::PythonLayout;
-use npu_trace_common::{Counts, InProcess, Namespace, Octave, Plan, Site, counter};
+use npu_trace_common::{
+    Counts, HistogramPage, InProcess, Namespace, Plan, ProbeSite, counter, role,
+};
 use rustc_hash::FxHashMap;
 
 use super::slot_table::SlotTable;
 use super::{StackPolicy, host};
+use crate::base::problem::Problem;
 use crate::linux::bpf::{self, Loading, Map, Plain};
 use crate::linux::btf::Btf;
 use crate::linux::{SharedMemory, cpu_count, page_size, process};
@@ -29,11 +32,11 @@ pub struct BpfMaps {
     pub ring_bytes: usize,
     pub slot_count: u32,
     pub events: Map<u32, u32>,
-    sites: Map<InProcess, Site>,
+    sites: Map<InProcess, ProbeSite>,
     pub plans: Map<u32, Plan>,
     pub exits: Map<u32, Exit>,
     pub namespaces: Map<u32, Namespace>,
-    pub octaves: SlotTable<Octave>,
+    pub octaves: SlotTable<HistogramPage>,
     /// The value is only the start of a thread's state: whether it is resident.
     pub threads: SlotTable<u64>,
     pub rank_counts: Map<InProcess, u32>,
@@ -50,8 +53,8 @@ impl BpfMaps {
         stacks: &StackPolicy,
         holds: bool,
     ) -> Result<Self> {
-        for (_, check) in host::CHECKS {
-            check()?;
+        for check in host::CHECKS {
+            (check.run)()?;
         }
         process::raise_limits();
         // Maps must be allocated up front, since old kernels warn otherwise. A large host has
@@ -59,7 +62,8 @@ impl BpfMaps {
         let scale = if cpu_count() > 32 { 8 } else { 1 };
         let slot_count = 65536 * scale;
         let ring_bytes = ring_bytes.max(page_size()).next_power_of_two();
-        let (octave_count, thread_count) = (16384 * scale, 4096 * scale.min(2));
+        let octave_count = 16384 * scale;
+        let thread_count = 4096 * scale.min(2);
         let sizes = [
             ("EVENTS", ring_bytes as u32),
             ("SITES", slot_count),
@@ -71,14 +75,15 @@ impl BpfMaps {
         ];
         let mut object = Object::parse(OBJECT)?;
         let wake_bytes = (ring_bytes as u64 / 4).to_ne_bytes();
-        let flags = [[host::is_in_pid_namespace().into()], [if with_log { u8::MAX } else { 0 }]];
+        let in_namespace = [host::is_in_pid_namespace().into()];
+        let log_level = [if with_log { u8::MAX } else { 0 }];
         let with_native = [stacks.native.is_some().into()];
         let slow_ns = stacks.slower_than_ns.unwrap_or(0).to_ne_bytes();
         let masks = [octave_count, thread_count].map(|count| (count - 1).to_ne_bytes());
         let signals = holds.then(signal_layout).flatten().unwrap_or_default().map(u32::to_ne_bytes);
         let globals = [
-            ("IN_NAMESPACE", &flags[0][..]),
-            (aya_log::LEVEL, &flags[1]),
+            ("IN_NAMESPACE", &in_namespace[..]),
+            (aya_log::LEVEL, &log_level),
             ("WAKE_BYTES", &wake_bytes),
             ("WITH_NATIVE_STACKS", &with_native),
             ("SLOW_NS", &slow_ns),
@@ -157,8 +162,7 @@ impl BpfMaps {
     }
 
     fn load_program(&self, name: &str, loading: Loading, log: &mut [u8]) -> io::Result<OwnedFd> {
-        let is_floor = std::env::var_os("NPU_TRACE_EMPTY_PROBES").is_some();
-        let program = &self.object.programs[if is_floor { "empty" } else { name }];
+        let program = &self.object.programs[if host::has_empty_probes() { "empty" } else { name }];
         let code = &self.object.functions[&program.function_key()].instructions;
         bpf::load_program(name, code, &program.license, loading, log)
     }
@@ -171,7 +175,8 @@ impl BpfMaps {
             let lines = log.trim_end_matches('\0').lines();
             let reasons = lines.take_while(|line| !line.starts_with("verification time"));
             let reason = Vec::from_iter(reasons).join(", ");
-            anyhow!("the kernel refused the probe program: {error} {reason}; please report this with the output of `npu-trace doctor`")
+            let cause = format!("the kernel refused the probe program: {error} {reason}");
+            Problem::new(cause, "please report this with the output of `npu-trace doctor`").into()
         })
     }
 
@@ -196,7 +201,7 @@ impl BpfMaps {
             && error(u32::MAX) == Some(libc::EINVAL)
     }
 
-    pub fn set_site(&self, place: InProcess, site: Site) -> io::Result<()> {
+    pub fn set_site(&self, place: InProcess, site: ProbeSite) -> io::Result<()> {
         self.sites.insert(place, site).inspect(|()| self.outdate_copies_of_sites())
     }
 
@@ -248,7 +253,7 @@ impl BpfMaps {
         self.count(slot, offset_of!(Counts, steps))
     }
 
-    pub fn chill(&self, slot: u32) -> &AtomicU64 {
+    pub fn cold_cache_weight(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, chill))
     }
 
@@ -259,6 +264,10 @@ impl BpfMaps {
     pub fn enabled_ns(&self, slot: u32) -> &AtomicU64 {
         self.count(slot, offset_of!(Counts, enabled_ns))
     }
+}
+
+pub fn is_entry(site: &ProbeSite) -> bool {
+    site.role & role::ENTRY != 0
 }
 
 /// The fields of a [`npu_trace_common::SignalLayout`].
@@ -278,15 +287,19 @@ fn typed<K: Plain, V: Plain>(
 
 fn explain_map_error(error: aya::maps::MapError) -> anyhow::Error {
     let aya::maps::MapError::CreateError { io_error, .. } = &error else { return error.into() };
-    match io_error.raw_os_error() {
-        Some(libc::EPERM) if host::kernel_version() < [5, 11, 0] => anyhow!(
-            "the memlock limit is too low for the probes' maps; raise it with `ulimit -l unlimited`, or grant CAP_SYS_RESOURCE"
+    let problem = match io_error.raw_os_error() {
+        Some(libc::EPERM) if host::kernel_version() < [5, 11, 0] => Problem::new(
+            "the memlock limit is too low for the probes' maps",
+            "raise it with `ulimit -l unlimited`, or grant CAP_SYS_RESOURCE",
         ),
-        Some(libc::EPERM | libc::ENOSYS | libc::EACCES) => anyhow!(
-            "the bpf system call is refused ({io_error}); allow it in the seccomp profile or security policy, and use a kernel with CONFIG_BPF_SYSCALL"
+        Some(libc::EPERM | libc::ENOSYS | libc::EACCES) => Problem::new(
+            format!("the bpf system call is refused ({io_error})"),
+            "allow it in the seccomp profile or security policy, and use a kernel with CONFIG_BPF_SYSCALL",
         ),
-        _ => anyhow!(
-            "the kernel has no room for the probes' maps ({io_error}); lower --ring-size, or raise the memory limit"
+        _ => Problem::new(
+            format!("the kernel has no room for the probes' maps ({io_error})"),
+            "lower --ring-size, or raise the memory limit",
         ),
-    }
+    };
+    problem.into()
 }

@@ -9,7 +9,7 @@ use crate::base::units;
 use crate::catalog::Api;
 use crate::inspect::AddressSpace;
 use crate::linux::clock::now_ns;
-use crate::model::event::{GapKind, Metadata, ProcessId};
+use crate::model::event::{Gap, GapKind, Metadata, MissedFrees, ProcessId};
 
 pub enum Message {
     Metadata(Metadata),
@@ -46,7 +46,8 @@ pub struct Inbox {
 }
 
 pub fn mailbox() -> (Outbox, Inbox) {
-    let ((sender, receiver), has_news) = (channel(), Arc::<AtomicBool>::default());
+    let (sender, receiver) = channel();
+    let has_news = Arc::<AtomicBool>::default();
     (Outbox { sender, has_news: has_news.clone() }, Inbox { receiver, has_news })
 }
 
@@ -60,14 +61,20 @@ impl Outbox {
         self.send(Message::Metadata(Metadata::gap(kind, count, sentence)));
     }
 
-    pub fn blind(&self, pid: u32, since_ns: u64, when: &str) {
+    /// Reports that calls of a process went unseen from `since_ns` until now.
+    pub fn blind(&self, pid: u32, since_ns: u64, when: &str, may_hide_frees: bool) {
         let length = units::duration(now_ns().saturating_sub(since_ns));
-        self.gap(GapKind::Blind, 1, format!("Pid {pid} had a blind interval of {length} {when}."));
+        self.send(Message::Metadata(Metadata::Gap(Gap {
+            kind: GapKind::Blind,
+            count: 1,
+            sentence: format!("Pid {pid} had a blind interval of {length} {when}."),
+            missed_frees: may_hide_frees.then_some(MissedFrees { pid, since_ns }),
+        })));
     }
 }
 
 impl Inbox {
-    /// Cheap enough to ask before every hit, so that no hit overtakes its definition.
+    /// Cheap enough to ask before every event, so that none overtakes its definition.
     pub fn has_news(&self) -> bool {
         self.has_news.load(Ordering::Acquire)
     }

@@ -50,8 +50,12 @@ impl Policy {
     /// The probes of the APIs that `wants` accepts. Some need no exits, and some no probe at all.
     pub fn probes<'a>(&self, space: &'a AddressSpace, wants: &dyn Fn(&Api) -> bool) -> Probes<'a> {
         let mut probes = Probes::of(space, self.exits, wants);
-        let of_kind =
-            |kind| space.functions().map(|(_, it)| &*it.api).filter(move |api| api.kind == kind);
+        let of_kind = |kind| {
+            space
+                .functions()
+                .map(|(_, function)| &*function.api)
+                .filter(move |api| api.kind == kind)
+        };
         let has_operators = of_kind(Kind::Operator).any(wants);
         let has_all_operators = of_kind(Kind::Operator).all(wants);
         for probe in &mut probes.all {
@@ -84,7 +88,7 @@ fn is_only_for_operators(space: &AddressSpace, launch: &Api) -> bool {
         apis.any(|api| api.name == launch.name || api.kind == Kind::Operator)
     };
     let mut others =
-        space.files.values().filter(|it| !is_executor(it) && !is_callee_or_operators(it));
+        space.files.values().filter(|file| !is_executor(file) && !is_callee_or_operators(file));
     space.files.values().filter(is_executor).any(|file| file.mentions(&launch.name))
         && !others.any(|file| file.mentions(&launch.name))
 }

@@ -37,17 +37,18 @@ impl ProbedFile {
         wanted: &Offsets,
         target: Target,
         linker: &mut Linker,
-        closer: &LinkReaper,
+        reaper: &LinkReaper,
     ) -> io::Result<()> {
-        let outdated = |group: &mut Group| !group.offsets.iter().all(|it| wanted.contains(it));
+        let outdated = |group: &mut Group| !group.offsets.iter().all(|at| wanted.contains(at));
         let replaced: Vec<_> = self.groups.extract_if(.., outdated).collect();
-        replaced.iter().for_each(|_| closer.expect_overlap());
+        replaced.iter().for_each(|_| reaper.expect_overlap());
         let mut missing = wanted.clone();
-        for offset in self.groups.iter().flat_map(|it| &it.offsets).chain(self.refused.keys()) {
+        for offset in self.groups.iter().flat_map(|group| &group.offsets).chain(self.refused.keys())
+        {
             missing.remove(offset);
         }
         let outcome = self.link(&Vec::from_iter(missing), target, linker);
-        replaced.into_iter().for_each(|group| closer.replace(group.link));
+        replaced.into_iter().for_each(|group| reaper.replace(group.link));
         outcome
     }
 
@@ -82,11 +83,11 @@ impl ProbedFile {
     }
 
     /// Says whether any link hung on the thread that is gone.
-    pub fn move_to(&mut self, target: Target, closer: &LinkReaper) -> io::Result<bool> {
+    pub fn move_to(&mut self, target: Target, reaper: &LinkReaper) -> io::Result<bool> {
         let mut has_moved = false;
         for group in &mut self.groups {
             if let Some(link) = group.link.moved_to(target.thread) {
-                closer.close(std::mem::replace(&mut group.link, link?));
+                reaper.close(std::mem::replace(&mut group.link, link?));
                 has_moved = true;
             }
         }
@@ -94,13 +95,13 @@ impl ProbedFile {
     }
 
     /// `may_return` says that the process lives on, and may get new links to the same sites.
-    pub fn close(self, closer: &LinkReaper, may_return: bool) {
+    pub fn close(self, reaper: &LinkReaper, may_return: bool) {
         for group in self.groups {
             if may_return {
-                closer.expect_overlap();
-                closer.replace(group.link);
+                reaper.expect_overlap();
+                reaper.replace(group.link);
             } else {
-                closer.close(group.link);
+                reaper.close(group.link);
             }
         }
     }

@@ -1,8 +1,8 @@
-//! The tracer's side of a table whose places the probes claim. See [`npu_trace_common::places`].
+//! The tracer's side of a table whose places the probes claim. See [`npu_trace_common::slot_table`].
 
 use std::sync::atomic::Ordering;
 
-use npu_trace_common::places::{CLAIM, KEY_BITS};
+use npu_trace_common::slot_table::{CLAIM, KEY_BITS};
 
 use crate::linux::SharedMemory;
 use crate::linux::bpf::{Map, Plain};
@@ -30,7 +30,7 @@ impl<V: Plain> SlotTable<V> {
 
 #[cfg(test)]
 mod tests {
-    use npu_trace_common::places::*;
+    use npu_trace_common::slot_table::*;
     use npu_trace_common::{InProcess, MAX_NAMESPACES, process_key};
 
     #[test]

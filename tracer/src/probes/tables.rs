@@ -1,4 +1,4 @@
-//! Hands out places in the kernel's tables: slots, plans, exits and PID namespaces.
+//! Hands out the entries of the kernel's tables: slots, plans, exits and PID namespaces.
 
 use std::sync::{Arc, Mutex};
 
@@ -8,13 +8,14 @@ use rustc_hash::FxHashMap;
 
 use super::host;
 use super::maps::BpfMaps;
+use crate::base::sync::lock;
 use crate::linux::procfs::Task;
 
 /// Slots that the reader has taken the last totals from.
 pub type FreedSlots = Arc<Mutex<Vec<u32>>>;
 
 pub struct Tables {
-    kernel: Arc<BpfMaps>,
+    maps: Arc<BpfMaps>,
     next_slot: u32,
     pub freed_slots: FreedSlots,
     plans: FxHashMap<Plan, u16>,
@@ -24,10 +25,10 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn new(kernel: Arc<BpfMaps>) -> Self {
+    pub fn new(maps: Arc<BpfMaps>) -> Self {
         let namespaces = host::is_in_pid_namespace().then(Vec::new);
         Self {
-            kernel,
+            maps,
             next_slot: 0,
             freed_slots: Arc::default(),
             plans: FxHashMap::default(),
@@ -37,8 +38,8 @@ impl Tables {
     }
 
     pub fn slot(&mut self) -> Option<u32> {
-        let freed = self.freed_slots.lock().unwrap().pop();
-        if freed.is_some() || self.next_slot == self.kernel.slot_count {
+        let freed = lock(&self.freed_slots).pop();
+        if freed.is_some() || self.next_slot == self.maps.slot_count {
             return freed;
         }
         self.next_slot += 1;
@@ -50,7 +51,7 @@ impl Tables {
             return Some(index);
         }
         let index = Some(self.plans.len() as u32).filter(|&index| index < MAX_PLANS)?;
-        self.kernel.plans.insert(index, *plan).ok()?;
+        self.maps.plans.insert(index, *plan).ok()?;
         self.plans.insert(*plan, index as u16);
         Some(index as u16)
     }
@@ -63,7 +64,7 @@ impl Tables {
                 return Some(index);
             }
             let index = Some(self.exits.len() as u32 + 1).filter(|&index| index < MAX_EXITS)?;
-            self.kernel.exits.insert(index, exit).ok()?;
+            self.maps.exits.insert(index, exit).ok()?;
             self.exits.insert(exit, index as u16);
             Some(index as u16)
         })
@@ -77,7 +78,7 @@ impl Tables {
         let (device, inode) = thread.pid_namespace().ok()?;
         let device = u64::from(libc::major(device)) << 20 | u64::from(libc::minor(device));
         let namespace = Namespace { device, inode };
-        let same = known.iter().position(|(it, _)| *it == namespace);
+        let same = known.iter().position(|(other, _)| *other == namespace);
         let index = same.or(known.iter().position(|(_, users)| *users == 0)).unwrap_or(known.len());
         if index == MAX_NAMESPACES as usize {
             return None;
@@ -85,7 +86,7 @@ impl Tables {
         if index == known.len() {
             known.push((namespace, 0));
         }
-        self.kernel.namespaces.insert(index as u32, namespace).ok()?;
+        self.maps.namespaces.insert(index as u32, namespace).ok()?;
         known[index] = (namespace, known[index].1 + 1);
         Some(process_key(index as u32, own_pid))
     }

@@ -41,7 +41,8 @@ impl Tracefs {
             }
         };
         let me = host::own_task();
-        let (namespace, start) = (me.pid_namespace()?.1, me.start_time().unwrap_or(0));
+        let (_, namespace) = me.pid_namespace()?;
+        let start = me.start_time().unwrap_or(0);
         let group = format!("{GROUP_PREFIX}{namespace}_{}_{start}", me.0);
         let tracefs = Self { root, group, _mount: mount };
         tracefs.sweep(namespace)?;
@@ -62,7 +63,7 @@ impl Tracefs {
         for event in events.map(|(_, event)| event).collect::<FxHashSet<_>>() {
             let owner = event.strip_prefix(GROUP_PREFIX).and_then(|rest| rest.split('/').next());
             let numbers: Option<Vec<u64>> =
-                owner.and_then(|it| it.split('_').map(|n| n.parse().ok()).collect());
+                owner.and_then(|owner| owner.split('_').map(|part| part.parse().ok()).collect());
             if let Some(&[namespace, pid, start]) = numbers.as_deref()
                 && is_gone(namespace, own_namespace, pid as u32, start)
                 && !has_shield(pid as u32)

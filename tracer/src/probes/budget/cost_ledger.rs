@@ -50,7 +50,7 @@ pub struct CostLedger {
     pub spent_ns: f64,
     /// The load of the functions that are traced in full.
     pub steady_load: f64,
-    /// Counts the hits on breakpoints that are on their way in or out.
+    /// Counts the traps on breakpoints that are on their way in or out.
     pub idle_slot: Option<u32>,
     pub is_closed: bool,
     called: FxHashMap<u32, Called>,
@@ -69,19 +69,19 @@ impl CostLedger {
     }
 
     /// Charges the calls since the last time.
-    pub fn charge(&mut self, traced: &Traced, kernel: &BpfMaps) {
+    pub fn charge(&mut self, traced: &Traced, maps: &BpfMaps) {
         let now = now_ns();
         let elapsed_ns = (now - std::mem::replace(&mut self.charged_ns, now)).max(1) as f64;
         let weight = 1.0 - (-elapsed_ns / SMOOTHING_NS).exp();
         let mut total_ns = 0.0;
         self.steady_load = 0.0;
-        for &slot in traced.slots() {
-            let usage = Usage::read(kernel, slot);
+        for &slot in traced.slots.all() {
+            let usage = Usage::read(maps, slot);
             if usage.traps == 0 {
                 continue;
             }
             let called = self.called.entry(slot).or_insert_with(|| {
-                let tier = traced.api(slot).map_or(Tier::Repeated, |api| Tier::of(api.kind));
+                let tier = traced.slots.api(slot).map_or(Tier::Repeated, |api| Tier::of(api.kind));
                 Called { usage: Usage::default(), tier, load: 0.0 }
             });
             let cost_ns = self.costs.of(usage.since(called.usage));
@@ -103,7 +103,9 @@ impl CostLedger {
             return Vec::new();
         }
         let steady = self.called.iter().filter(|(slot, _)| !sampled.contains(slot));
-        let loads = steady.map(|(&slot, it)| (it.tier, it.load / self.allowance, slot)).collect();
+        let loads = steady
+            .map(|(&slot, called)| (called.tier, called.load / self.allowance, slot))
+            .collect();
         let (hot, kept) = choose(loads);
         self.steady_load = kept * self.allowance;
         hot
@@ -114,7 +116,8 @@ impl CostLedger {
 /// Gives those, and the load that is kept. Loads are shares of the allowance.
 fn choose(mut loads: Vec<(Tier, f64, u32)>) -> (Vec<u32>, f64) {
     loads.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    let (mut hot, mut kept) = (Vec::new(), 0.0);
+    let mut hot = Vec::new();
+    let mut kept = 0.0;
     for (tier, load, slot) in loads {
         let room = match tier {
             _ if load < 0.01 => 0.8,

@@ -1,19 +1,21 @@
 //! The sites of a process's sampled functions, which count only while a window is open.
 //!
-//! It has a lock of its own, so that a window never waits for the attacher to close.
+//! It has a lock of its own, so that a window never waits for other processes before it shuts.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use npu_trace_common::{InProcess, Site, role};
+use npu_trace_common::{InProcess, ProbeSite, role};
 use rustc_hash::FxHashMap;
 
 use crate::linux::clock::now_ns;
 use crate::model::event::ProcessId;
+use crate::probes::maps::is_entry;
 use crate::probes::probed_file::Offsets;
-use crate::probes::{BpfMaps, Context, Message};
+use crate::probes::state::Context;
+use crate::probes::{BpfMaps, Message};
 
 /// What a window saw. One of no length saw nothing, and the rates of the last still hold.
 #[derive(Default)]
@@ -34,14 +36,14 @@ pub struct SampledSlot {
 }
 
 #[derive(Default)]
-pub struct Gated {
-    pub sites: BTreeMap<u64, Site>,
+pub struct SiteSet {
+    pub sites: BTreeMap<u64, ProbeSite>,
     pub files: Vec<(Arc<File>, Offsets)>,
 }
 
 #[derive(Default)]
 pub struct SampledSites {
-    pub gated: Gated,
+    pub set: SiteSet,
     /// A window that spans a change is of no use.
     pub version: u64,
     pub idle_slot: Option<u32>,
@@ -54,33 +56,36 @@ impl SampledSites {
     /// `steady` has the sites that are traced in full, which may have been ours until now.
     pub fn replace(
         &mut self,
-        gated: Gated,
-        steady: &FxHashMap<u64, Site>,
-        (process, key): (ProcessId, u64),
+        set: SiteSet,
+        steady: &FxHashMap<u64, ProbeSite>,
+        process: ProcessId,
+        key: u64,
         context: &Context,
     ) {
-        if gated.sites == self.gated.sites {
-            self.gated = gated;
+        if set.sites == self.set.sites {
+            self.set = set;
             return;
         }
         let is_kept =
-            |address: &u64| gated.sites.contains_key(address) || steady.contains_key(address);
-        for &value in self.gated.sites.keys().filter(|address| !is_kept(address)) {
-            context.kernel.remove_site(InProcess { process: key, value });
+            |address: &u64| set.sites.contains_key(address) || steady.contains_key(address);
+        for &value in self.set.sites.keys().filter(|address| !is_kept(address)) {
+            context.maps.remove_site(InProcess { process: key, value });
         }
         let end_ns = now_ns();
         // When tracing ends, nothing follows the last window to stand for the time since.
-        let last = self.covered_ns.iter().filter(|_| steady.is_empty() && gated.sites.is_empty());
+        let last = self.covered_ns.iter().filter(|_| steady.is_empty() && set.sites.is_empty());
         let last = Vec::from_iter(last.map(|(&slot, covered_ns)| SampledSlot {
             slot,
             calls: 0,
             off_ns: end_ns - covered_ns,
         }));
         let covered =
-            |site: &Site| (site.slot, *self.covered_ns.get(&site.slot).unwrap_or(&end_ns));
-        self.covered_ns = gated.sites.values().map(covered).collect();
-        (self.gated, self.key, self.version) = (gated, key, self.version + 1);
-        self.shut(&context.kernel);
+            |site: &ProbeSite| (site.slot, *self.covered_ns.get(&site.slot).unwrap_or(&end_ns));
+        self.covered_ns = set.sites.values().map(covered).collect();
+        self.set = set;
+        self.key = key;
+        self.version += 1;
+        self.shut(&context.maps);
         let slots = self.covered_ns.keys().map(|&slot| SampledSlot { slot, calls: 0, off_ns: 0 });
         let sample = Sample {
             process,
@@ -94,35 +99,36 @@ impl SampledSites {
         }
     }
 
-    pub fn open(&self, kernel: &BpfMaps) {
+    pub fn open(&self, maps: &BpfMaps) {
         let now = now_ns();
-        self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(now, SeqCst));
+        self.covered_ns.keys().for_each(|&slot| maps.enabled_ns(slot).store(now, SeqCst));
         // Exits first, or a call that begins meanwhile would never be seen to end.
         for (value, site) in self.sites(false).chain(self.sites(true)) {
-            let _ = kernel.set_site(InProcess { process: self.key, value }, site);
+            let _ = maps.set_site(InProcess { process: self.key, value }, site);
         }
     }
 
-    fn sites(&self, entries: bool) -> impl Iterator<Item = (u64, Site)> {
-        let all = self.gated.sites.iter().map(|(&address, &site)| (address, site));
-        all.filter(move |(_, site)| (site.role & role::ENTRY != 0) == entries)
+    fn sites(&self, entries: bool) -> impl Iterator<Item = (u64, ProbeSite)> {
+        let all = self.set.sites.iter().map(|(&address, &site)| (address, site));
+        all.filter(move |(_, site)| is_entry(site) == entries)
     }
 
-    /// Hits still cost until the breakpoints are gone, so they go on being counted, in the idle slot.
+    /// Traps still cost until the breakpoints are gone, so they go on being counted, in the idle slot.
     /// Gives the time from which no call was counted.
-    pub fn shut(&self, kernel: &BpfMaps) -> u64 {
-        let make_idle = |(value, site): (u64, Site)| {
+    pub fn shut(&self, maps: &BpfMaps) -> u64 {
+        let make_idle = |(value, site): (u64, ProbeSite)| {
             let place = InProcess { process: self.key, value };
-            let idle = |slot| Site { slot, role: site.role & role::STEPPED, ..Site::default() };
+            let idle =
+                |slot| ProbeSite { slot, role: site.role & role::STEPPED, ..ProbeSite::default() };
             match self.idle_slot {
-                Some(slot) => _ = kernel.set_site(place, idle(slot)),
-                None => kernel.remove_site(place),
+                Some(slot) => _ = maps.set_site(place, idle(slot)),
+                None => maps.remove_site(place),
             }
         };
         self.sites(true).for_each(make_idle);
         let end_ns = now_ns();
         self.sites(false).for_each(make_idle);
-        self.covered_ns.keys().for_each(|&slot| kernel.enabled_ns(slot).store(u64::MAX, SeqCst));
+        self.covered_ns.keys().for_each(|&slot| maps.enabled_ns(slot).store(u64::MAX, SeqCst));
         end_ns
     }
 }

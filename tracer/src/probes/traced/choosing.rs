@@ -1,132 +1,117 @@
 //! Turns a process's probes into sites: one for each address, whichever APIs need it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use npu_trace_common::exits::{EXITS_PER_SITE, Exit};
-use npu_trace_common::{REACH_BYTES, Site, role, special};
+use npu_trace_common::{ProbeSite, role, special};
 
-use super::{SlotUse, Traced};
-use crate::catalog::{Api, Kind};
-use crate::inspect::{Place, Probe};
+use super::Traced;
+use super::slots::SlotAndLayer;
+use crate::catalog::Kind;
+use crate::inspect::Place;
 use crate::linux::procfs::FileKey;
-use crate::probes::{Context, Message};
+use crate::probes::inspector::PlannedProbe;
+use crate::probes::state::Context;
 
-/// What one file should have: the site at each offset, with its API.
-pub type Wanted = BTreeMap<u64, (Site, Option<Arc<Api>>)>;
+#[derive(Clone, Copy)]
+pub struct ChosenSite {
+    /// In its file.
+    pub offset: u64,
+    pub site: ProbeSite,
+    /// False for the site in the loader, which only holds a thread and has no slot.
+    pub has_api: bool,
+}
 
 #[derive(Default)]
 struct Draft {
-    site: Site,
-    api: Option<Arc<Api>>,
+    site: ProbeSite,
     exits: Vec<Exit>,
+    /// All that need it.
     slots: Vec<u32>,
 }
 
+/// By file and offset.
 #[derive(Default)]
 struct Drafts(BTreeMap<(FileKey, u64), Draft>);
 
 impl Drafts {
     /// A site's traps are charged to its entry's API, or else to the first that needs it.
-    fn at(&mut self, place: Place, slot: u32, api: &Arc<Api>) -> &mut Draft {
+    fn at(&mut self, place: Place, slot: u32) -> &mut Draft {
         let draft = self.0.entry((place.file, place.offset)).or_default();
-        if draft.api.is_none() {
-            (draft.site.slot, draft.api) = (slot, Some(api.clone()));
+        if draft.slots.is_empty() {
+            draft.site.slot = slot;
         }
         if draft.slots.last() != Some(&slot) {
             draft.slots.push(slot);
         }
-        draft.site.role |= if place.is_stepped { role::STEPPED } else { 0 };
+        if place.is_stepped {
+            draft.site.role |= role::STEPPED;
+        }
         draft
     }
 }
 
+/// One of the BPF maps is full.
+struct NoRoom;
+
 impl Traced {
-    pub(super) fn choose_sites(&mut self, context: &mut Context) -> BTreeMap<FileKey, Wanted> {
-        let space = self.space.clone();
-        let (probes, mut drafts) = (
-            context.policy.probes(&space, &|api| context.policy.selection.wants(api)),
-            Drafts::default(),
-        );
-        let mut add = |probe: &&Probe| self.add(context, probe, &mut drafts).is_none();
-        let mut without_room =
-            probes.all.iter().filter(|it| it.entry.is_some()).filter(&mut add).count();
-        self.readings = probes.readings;
-        for (&key, file) in space.files.iter().filter(|_| self.origin.is_held) {
-            if let Some(offset) = file.contents.loader_notice {
+    pub(super) fn choose_sites(&mut self, context: &mut Context, probes: &[PlannedProbe]) {
+        let mut drafts = Drafts::default();
+        let mut without_room = 0;
+        for probe in probes {
+            without_room += usize::from(self.draft(context, probe, &mut drafts).is_err());
+        }
+        for (&key, file) in &self.space.files {
+            if let Some(offset) = file.contents.loader_notice.filter(|_| self.reason.is_held) {
                 drafts.0.entry((key, offset)).or_default().site.role |= role::HOLD;
             }
         }
 
-        let mut files = BTreeMap::<_, Wanted>::new();
-        self.shared_sites.clear();
-        for ((key, offset), Draft { site, api, mut exits, slots }) in drafts.0 {
+        self.chosen.clear();
+        self.slots.sharing_a_site.clear();
+        for ((key, offset), Draft { site, mut exits, slots }) in drafts.0 {
             // The first that applies is taken, so those for one caller come before those for all.
             exits.sort_by_key(|exit| (exit.caller == 0, exit.not_for, *exit));
             exits.dedup();
             let exit = context.tables.exits(&exits).filter(|_| exits.len() <= EXITS_PER_SITE);
             without_room += usize::from(exit.is_none());
-            let site = Site { exit: exit.unwrap_or(0), ..site };
-            files.entry(key).or_default().insert(offset, (site, api));
-            self.shared_sites.extend((slots.len() > 1).then_some(slots));
+            let site = ProbeSite { exit: exit.unwrap_or(0), ..site };
+            let chosen = ChosenSite { offset, site, has_api: !slots.is_empty() };
+            self.chosen.entry(key).or_default().push(chosen);
+            if slots.len() > 1 {
+                self.slots.sharing_a_site.push(slots);
+            }
         }
-        self.report_no_room(context, without_room);
-        files
+        self.chosen.values_mut().for_each(Vec::shrink_to_fit);
+        self.description.report_no_room(without_room);
     }
 
-    /// `None` if the kernel's tables have no room for it.
-    fn add(&mut self, context: &mut Context, probe: &Probe, drafts: &mut Drafts) -> Option<()> {
-        let (api, entry) = (&probe.function.api, probe.entry?);
-        let (slot, layer) = self.slot_and_layer(context, api, entry)?;
-        let mut plan = context.policy.stacks.plan_for(api);
-        if self.origin.is_held && (api.kind == Kind::Code || api.loads_tools) {
-            plan.special = special::HOLD_AFTER;
-        }
-        let (plan, mut role) = (context.tables.plan(&plan)?, probe.role);
-        // Once the thread has come to the jump, its pointer is set, and there is time to follow it.
-        for &jump in probe.blind_jumps.iter().filter(|_| self.origin.is_held) {
-            drafts.at(Place { is_stepped: false, ..jump }, slot, api).site.role |= role::HOLD;
-            role |= role::TIMED;
-        }
-        let own_code =
-            probe.is_behind_table.then(|| self.code_around(entry)).flatten().unwrap_or_default();
-        let draft = drafts.at(entry, slot, api);
-        draft.site = Site { slot, plan, exit: 0, role: role | draft.site.role, layer, own_code };
-        draft.api = Some(api.clone());
-        for &(place, exit) in &probe.exits {
-            drafts.at(place, slot, api).exits.push(exit);
-        }
-        Some(())
-    }
-
-    fn slot_and_layer(
+    fn draft(
         &mut self,
         context: &mut Context,
-        api: &Arc<Api>,
-        entry: Place,
-    ) -> Option<(u32, u16)> {
-        if !self.slots.contains_key(&api.name) {
-            let slot = context.tables.slot()?;
-            context.outbox.send(Message::Slot { slot, process: self.info.id, api: api.clone() });
-            let used = SlotUse { slot, api: api.clone(), layers: Vec::new(), is_enabled: false };
-            self.slots.insert(api.name.clone(), used);
-            self.sorted_slots.insert(self.sorted_slots.partition_point(|&it| it < slot), slot);
+        probe: &PlannedProbe,
+        drafts: &mut Drafts,
+    ) -> Result<(), NoRoom> {
+        let api = &probe.api;
+        let SlotAndLayer { slot, layer } =
+            self.slots.for_entry(context, self.id(), api, probe.entry).ok_or(NoRoom)?;
+        let mut plan = probe.plan;
+        if self.reason.is_held && (api.kind == Kind::Code || api.loads_tools) {
+            plan.special = special::HOLD_AFTER;
         }
-        let SlotUse { slot, layers, .. } = self.slots.get_mut(&api.name)?;
-        let own = (entry.file, entry.offset);
-        let layer = layers.iter().position(|layer| *layer == own).unwrap_or_else(|| {
-            layers.push(own);
-            layers.len() - 1
-        });
-        Some((*slot, 1 << (layer as u32 % u16::BITS)))
-    }
-
-    /// As [`Site::own_code`] has it.
-    fn code_around(&self, place: Place) -> Option<[u16; 2]> {
-        let mut mappings = self.space.code_of(place.file);
-        let (mapping, address) =
-            mappings.find_map(|it| Some((it, it.address_of(place.offset)?)))?;
-        let [start, site, end] = [mapping.start, address, mapping.end].map(|it| it / REACH_BYTES);
-        Some([site - start, end - site].map(|reach| reach.try_into().unwrap_or(u16::MAX)))
+        let plan = context.tables.plan(&plan).ok_or(NoRoom)?;
+        let mut role = probe.role;
+        // Once the thread has come to the jump, its pointer is set, and there is time to follow it.
+        for &jump in probe.blind_jumps.iter().filter(|_| self.reason.is_held) {
+            drafts.at(Place { is_stepped: false, ..jump }, slot).site.role |= role::HOLD;
+            role |= role::TIMED;
+        }
+        let entry = &mut drafts.at(probe.entry, slot).site;
+        role |= entry.role;
+        *entry = ProbeSite { slot, plan, exit: 0, role, layer, own_code: probe.own_code };
+        for &(place, exit) in &probe.exits {
+            drafts.at(place, slot).exits.push(exit);
+        }
+        Ok(())
     }
 }

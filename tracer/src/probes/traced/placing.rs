@@ -1,225 +1,141 @@
-//! Links the sites of a process, and enters them in the kernel's table.
+//! Enters the chosen sites of a process in the BPF maps, each as traced in full or as sampled.
 
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
-use npu_trace_common::{InProcess, Site, role};
-use rustc_hash::{FxHashMap, FxHashSet};
+use npu_trace_common::{InProcess, ProbeSite};
+use rustc_hash::FxHashMap;
 
 use super::Traced;
-use super::choosing::Wanted;
-use crate::base::arch::Arch;
-use crate::catalog::Kind;
-use crate::inspect::{MappedFile, lower_layers};
-use crate::linux::clock::now_ns;
-use crate::linux::process::read_memory;
+use super::choosing::ChosenSite;
+use super::linking::{LowerLayers, Obstacle};
+use crate::base::sync::lock;
+use crate::inspect::MappedFile;
 use crate::linux::procfs::FileKey;
-use crate::model::event::GapKind;
-use crate::probes::Context;
-use crate::probes::budget::sampled_sites::Gated;
-use crate::probes::probed_file::{Offsets, ProbedFile};
+use crate::probes::budget::sampled_sites::SiteSet;
+use crate::probes::maps::is_entry;
+use crate::probes::state::Context;
 
 impl Traced {
-    pub(super) fn report_no_room(&mut self, context: &Context, count: usize) {
-        if count > 0 {
-            let sentence = format!(
-                "{count} functions in pid {} found no room in the kernel's tables. Trace less with --api, --skip or --domain.",
-                self.info.pid
-            );
-            self.report(context, GapKind::Refused, count, sentence);
-        }
-    }
-
-    /// Links first, and the table of sites last: until an address is in it, its hits are ignored.
-    pub(super) fn place_probes(
+    /// Links first, and the table of sites last: until an address is in it, its traps are ignored.
+    pub fn place_probes(
         &mut self,
         context: &mut Context,
-        key: u64,
+        lower_layers: &LowerLayers,
         blind_since: Option<u64>,
-    ) -> io::Result<()> {
+    ) -> Result<(), Obstacle> {
+        let Some(key) = self.key else { return Ok(()) };
         let space = self.space.clone();
-        let (mut chosen, mut sites) = (self.choose_sites(context), FxHashMap::default());
-        self.sampled = self.with_all_that_share_sites(self.sampled.iter().copied().collect());
-        let (mut fresh, mut gated) = (Vec::new(), Gated::default());
+        self.sampled = self.slots.with_all_that_share_sites(self.sampled.iter().copied());
+        let mut steady_sites = FxHashMap::default();
+        let mut sampled_sites = SiteSet::default();
+        let mut newly_probed = Vec::new();
         for (&file_key, file) in &space.files {
-            let mut wanted = chosen.remove(&file_key).unwrap_or_default();
-            if wanted.is_empty() && !self.files.contains_key(&file_key) {
+            let chosen = self.chosen.get(&file_key).map_or(&[][..], Vec::as_slice);
+            if chosen.is_empty() && !self.files.contains_key(&file_key) {
                 continue;
             }
-            let is_sampled = |_: &u64, (site, api): &mut (Site, Option<_>)| {
-                api.is_some() && self.sampled.contains(&site.slot)
-            };
-            let sampled: Wanted = wanted.extract_if(.., is_sampled).collect();
-            self.link_file(context, file_key, file, &mut wanted)?;
-            self.add_gated(&mut gated, file_key, sampled);
-            let mut new_entries = 0;
-            for mapping in space.code_of(file_key) {
-                for (&offset, (site, _)) in &wanted {
-                    let Some(address) = mapping.address_of(offset) else { continue };
-                    let was_entry = self
-                        .sites
-                        .get(&address)
-                        .is_some_and(|old| is_entry(old) && old.slot == site.slot);
-                    new_entries += usize::from(is_entry(site) && !was_entry);
-                    sites.insert(address, *site);
+            let is_sampled =
+                |chosen: &ChosenSite| chosen.has_api && self.sampled.contains(&chosen.site.slot);
+            let (sampled, mut steady): (Vec<_>, Vec<_>) =
+                chosen.iter().copied().partition(is_sampled);
+            self.link_file(context, file_key, file, lower_layers, &mut steady)?;
+            self.add_sampled(&mut sampled_sites, file_key, sampled);
+            let mut new_slots = Vec::new();
+            for (address, site) in self.at_addresses(file_key, &steady) {
+                let old = self.sites.get(&address);
+                let was_entry = old.is_some_and(|old| is_entry(old) && old.slot == site.slot);
+                if is_entry(&site) && !was_entry {
+                    new_slots.push(site.slot);
                 }
+                steady_sites.insert(address, site);
             }
-            fresh.extend((new_entries > 0).then_some((file, new_entries)));
+            if !new_slots.is_empty() {
+                newly_probed.push((file, new_slots));
+            }
         }
-        self.set_all_sites(context, key, sites, gated);
-        for (file, count) in fresh {
-            let (pid, path) = (self.info.pid, file.path.display());
-            if let Some(since) = blind_since {
-                context.outbox.blind(pid, since, &format!("before {} was probed", file.name()));
-            }
-            self.probed_ns.get_or_insert(self.scanned_ns);
-            self.info.probed_functions = self
-                .info
-                .probed_functions
-                .max(self.sites.values().filter(|site| is_entry(site)).count());
-            self.send_info(context);
-            log::info!("pid {pid}: probing {count} functions in {path}");
+        self.set_all_sites(context, key, steady_sites, sampled_sites);
+        for (file, new_slots) in newly_probed {
+            self.note_probed(context, file, &new_slots, blind_since);
         }
         Ok(())
     }
 
-    fn add_gated(&self, gated: &mut Gated, key: FileKey, mut sampled: Wanted) {
-        let Some(probed) = self.files.get(&key).filter(|_| !sampled.is_empty()) else { return };
-        sampled.retain(|offset, _| !probed.refused.contains_key(offset));
-        for mapping in self.space.code_of(key) {
-            let place = |(&offset, (site, _)): (&u64, &(Site, _))| {
-                Some((mapping.address_of(offset)?, *site))
-            };
-            gated.sites.extend(sampled.iter().filter_map(place));
+    /// A file may be mapped more than once, and then each site has several addresses.
+    fn at_addresses(
+        &self,
+        file: FileKey,
+        sites: &[ChosenSite],
+    ) -> impl Iterator<Item = (u64, ProbeSite)> {
+        self.space.code_of(file).flat_map(move |mapping| {
+            sites
+                .iter()
+                .filter_map(|chosen| Some((mapping.address_of(chosen.offset)?, chosen.site)))
+        })
+    }
+
+    fn note_probed(
+        &mut self,
+        context: &Context,
+        file: &MappedFile,
+        new_slots: &[u32],
+        blind_since: Option<u64>,
+    ) {
+        let pid = self.pid();
+        if let Some(since_ns) = blind_since {
+            let when = format!("before {} was probed", file.name());
+            context.outbox.blind(pid, since_ns, &when, self.slots.any_changes_memory(new_slots));
         }
-        gated.files.extend(
-            (!sampled.is_empty()).then(|| (probed.handle.clone(), sampled.into_keys().collect())),
-        );
+        self.probed_ns.get_or_insert(self.scanned_ns);
+        let entries = self.sites.values().filter(|site| is_entry(site)).count();
+        self.description.info.probed_functions = self.probed_functions().max(entries);
+        self.description.announce();
+        log::info!("pid {pid}: probing {} functions in {}", new_slots.len(), file.path.display());
+    }
+
+    fn add_sampled(&self, set: &mut SiteSet, file: FileKey, mut sampled: Vec<ChosenSite>) {
+        let Some(probed) = self.files.get(&file) else { return };
+        sampled.retain(|chosen| !probed.refused.contains_key(&chosen.offset));
+        if !sampled.is_empty() {
+            set.sites.extend(self.at_addresses(file, &sampled));
+            let offsets = sampled.iter().map(|chosen| chosen.offset).collect();
+            set.files.push((probed.handle.clone(), offsets));
+        }
     }
 
     pub(super) fn set_all_sites(
         &mut self,
         context: &Context,
         key: u64,
-        sites: FxHashMap<u64, Site>,
-        gated: Gated,
+        steady: FxHashMap<u64, ProbeSite>,
+        sampled: SiteSet,
     ) {
-        let gate = self.gate.clone();
-        let mut gate = gate.lock().unwrap();
-        self.set_sites(context, key, sites);
-        gate.replace(gated, &self.sites, (self.info.id, key), context);
+        // No window may open or shut while sites move between the two sets.
+        let shared = self.sampled_sites.clone();
+        let mut sampled_sites = lock(&shared);
+        self.set_steady_sites(context, key, steady);
+        sampled_sites.replace(sampled, &self.sites, self.id(), key, context);
     }
 
-    /// Takes the sites that could not be linked out of `wanted`.
-    fn link_file(
+    fn set_steady_sites(
         &mut self,
-        context: &mut Context,
-        key: FileKey,
-        file: &MappedFile,
-        wanted: &mut Wanted,
-    ) -> io::Result<()> {
-        let offsets: Offsets = wanted.keys().copied().collect();
-        let (pid, path, target) = (self.info.pid, file.path.display(), self.target());
-        let is_new = !self.files.contains_key(&key);
-        let mut probed =
-            self.files.remove(&key).unwrap_or_else(|| ProbedFile::new(file.handle.clone()));
-        let mut outcome = probed.cover(&offsets, target, &mut context.linker, &context.closer);
-        if is_new && outcome.is_ok() && self.lacks_breakpoints(key, &offsets, &probed) {
-            outcome = Err(io::Error::other(
-                "its breakpoints did not arrive, as when an overlay copies a file up after it was mapped",
-            ));
-            for lower in lower_layers(self.thread, file) {
-                std::mem::replace(&mut probed, ProbedFile::new(Arc::new(lower)))
-                    .close(&context.closer, true);
-                let covered = probed.cover(&offsets, target, &mut context.linker, &context.closer);
-                if covered.is_ok() && !self.lacks_breakpoints(key, &offsets, &probed) {
-                    outcome = covered;
-                    break;
-                }
-            }
+        context: &Context,
+        key: u64,
+        mut sites: FxHashMap<u64, ProbeSite>,
+    ) {
+        let maps = &context.maps;
+        for &address in self.sites.keys().filter(|address| !sites.contains_key(address)) {
+            maps.remove_site(InProcess { process: key, value: address });
         }
-        match outcome {
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) || !self.thread.is_live() => {
-                self.files.insert(key, probed);
-                return Err(io::Error::from_raw_os_error(libc::ESRCH));
-            }
-            Err(error) => {
-                self.report(
-                    context,
-                    GapKind::Refused,
-                    wanted.len(),
-                    format!("{path} in pid {pid} is not traced: {error}."),
-                );
-                probed
-                    .refused
-                    .extend(std::mem::take(wanted).into_keys().map(|offset| (offset, None)));
-            }
-            Ok(()) => {}
-        }
-        for (offset, reason) in &probed.refused {
-            if let (Some((site, Some(api))), Some(reason)) = (wanted.remove(offset), reason) {
-                let what = if is_entry(&site) { "" } else { "A return of " };
-                self.info.misses_frees |= api.kind == Kind::Free;
-                self.send_info(context);
-                self.report(
-                    context,
-                    GapKind::Refused,
-                    1,
-                    format!("{what}{} in {path} is not traced: {reason}.", api.name),
-                );
-            }
-        }
-        self.files.insert(key, probed);
-        Ok(())
-    }
-
-    /// A link can succeed and never fire, so one site is read back.
-    fn lacks_breakpoints(&self, key: FileKey, offsets: &Offsets, probed: &ProbedFile) -> bool {
-        let breakpoint: &[u8] =
-            if Arch::HOST == Arch::X86_64 { &[0xcc] } else { &[0xa0, 0x00, 0x20, 0xd4] };
-        let mut linked = offsets.iter().filter(|offset| !probed.refused.contains_key(offset));
-        let site = linked.find_map(|&offset| {
-            self.space.code_of(key).find_map(|it| Some((it, it.address_of(offset)?)))
-        });
-        let Some((mapping, address)) = site else { return false };
-        let mut found = vec![0; breakpoint.len()];
-        let is_missing =
-            read_memory(self.thread.0, address, &mut found).is_ok() && found != breakpoint;
-        // The process may have put something else there since it was scanned.
-        is_missing && self.thread.mappings().is_ok_and(|now| now.contains(mapping))
-    }
-
-    fn set_sites(&mut self, context: &Context, process: u64, mut sites: FxHashMap<u64, Site>) {
-        let kernel = &context.kernel;
-        for address in self.sites.keys().filter(|address| !sites.contains_key(address)) {
-            kernel.remove_site(InProcess { process, value: *address });
-        }
-        let used: FxHashSet<_> =
-            sites.values().filter(|site| is_entry(site)).map(|site| site.slot).collect();
-        let now = now_ns();
-        for slot in
-            self.slots.values_mut().filter(|slot| slot.is_enabled != used.contains(&slot.slot))
-        {
-            slot.is_enabled = !slot.is_enabled;
-            kernel
-                .enabled_ns(slot.slot)
-                .store(if slot.is_enabled { now } else { u64::MAX }, Ordering::SeqCst);
-        }
+        let entered = sites.values().filter(|site| is_entry(site)).map(|site| site.slot);
+        self.slots.enable_only(&entered.collect(), maps);
         let wanted = sites.len();
         // Exits first, or a call that begins meanwhile would never be seen to end.
         for entries in [false, true] {
             sites.retain(|&address, site| {
                 is_entry(site) != entries
                     || self.sites.get(&address) == Some(site)
-                    || kernel.set_site(InProcess { process, value: address }, *site).is_ok()
+                    || maps.set_site(InProcess { process: key, value: address }, *site).is_ok()
             });
         }
-        self.report_no_room(context, wanted - sites.len());
+        self.description.report_no_room(wanted - sites.len());
         self.sites = sites;
     }
-}
-
-fn is_entry(site: &Site) -> bool {
-    site.role & role::ENTRY != 0
 }

@@ -9,11 +9,13 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use lru::LruCache;
 use tokio::sync::Notify;
+
+use crate::base::sync::lock;
 
 const MAX_WAITING: u64 = 256;
 const MAX_SCRAPES: u64 = 32;
@@ -46,7 +48,7 @@ impl Clients {
     }
 
     fn places(&self) -> MutexGuard<'_, Places> {
-        self.places.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.places)
     }
 
     pub fn admit(self: &Arc<Self>) -> Arc<Client> {
