@@ -25,9 +25,9 @@ mod host {
         int aclrtSynchronizeDevice(void) { return 1; }
         int aclrtSynchronizeEvent(void *event) { return 2; }
         int aclrtSynchronizeStream(void *stream) __attribute__((alias("aclrtSynchronizeEvent")));
-        int aclrtGetDevice(int *device) { return 3; }
-        int cuStreamSynchronize(void *stream) { return 4; }
-        int cuStreamSynchronize_ptsz(void *stream) { return cuStreamSynchronize(stream); }
+        int aclrtGetDeviceCount(int *count) { return 3; }
+        int cuStreamDestroy_v2(void *stream) { return 4; }
+        int cuStreamDestroy(void *stream) { return cuStreamDestroy_v2(stream); }
     "#;
 
     #[test]
@@ -49,8 +49,8 @@ mod host {
         let reasons: Vec<_> = log.lines().filter_map(|line| line.strip_prefix(&prefix)).collect();
         let expected = [
             "(not selected; --also adds one): aclrtSynchronizeDevice",
-            "(hot, and so off by default; --also adds one): aclrtGetDevice",
-            "(only forwards to cuStreamSynchronize, which is probed): cuStreamSynchronize_ptsz",
+            "(hot, and so off by default; --also adds one): aclrtGetDeviceCount",
+            "(only forwards to cuStreamDestroy_v2, which is probed): cuStreamDestroy",
             "(an alias of aclrtSynchronizeEvent, and counted by that name): aclrtSynchronizeStream",
         ];
         assert_eq!(reasons, expected, "{log}");
