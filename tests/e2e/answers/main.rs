@@ -5,6 +5,7 @@ mod diff;
 mod findings;
 mod leaks;
 mod python;
+mod python_threads;
 mod ranks;
 mod slow_calls;
 mod support;
