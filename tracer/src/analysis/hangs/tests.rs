@@ -163,6 +163,27 @@ fn native_stacks_are_compared_only_outside_the_call() {
 }
 
 #[test]
+fn a_native_wait_is_placed_at_the_users_line() {
+    let frame = |library: &str, file: &str, function: &str, inlined| Frame {
+        library: Some(library.into()),
+        file: Some(file.into()),
+        function: Some(function.into()),
+        inlined,
+        ..Frame::default()
+    };
+    let mut watch = loading_data(0);
+    watch.thread.python_stack.clear();
+    watch.thread.stack = vec![
+        frame("libc.so.6", "futex.h", "futex_wait", false),
+        frame("job", "/usr/include/c++/12/bits/std_mutex.h", "lock", true),
+        frame("job", "/src/queue.h", "next_batch", true),
+        frame("job", "/src/main.cpp", "main", false),
+    ];
+    let text = judge(&[watch]).verdict.text;
+    assert!(text.contains("at queue.h next_batch"), "{text}");
+}
+
+#[test]
 fn each_job_is_judged_by_itself() {
     let mut healthy = with_pid(rank(0, State::Working, None, 30), 7);
     healthy.process.job = Some("port 1".into());

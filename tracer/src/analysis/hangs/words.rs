@@ -47,13 +47,18 @@ pub fn names(members: &[Member]) -> String {
 
 /// The line of the user's own code, as far as that can be told.
 fn own_frame(thread: &Thread) -> Option<&Frame> {
-    let is_system = |frame: &&Frame| {
+    let is_in_libc = |frame: &&Frame| {
         frame.library.as_deref().is_none_or(|library| {
             ["libc.", "libc-", "libpthread"].iter().any(|name| library.starts_with(name))
         })
     };
+    // The standard library's headers, as for a `std::mutex`, are inlined into the user's function.
+    let is_from_system_header = |frame: &&Frame| {
+        frame.inlined && frame.file.as_deref().is_some_and(|file| file.starts_with("/usr/include/"))
+    };
+    let is_own = |frame: &&Frame| !is_in_libc(frame) && !is_from_system_header(frame);
     crate::model::frames::own_frame(&thread.python_stack)
-        .or_else(|| outer_frames(thread).iter().find(|frame| !is_system(frame)))
+        .or_else(|| outer_frames(thread).iter().find(is_own))
 }
 
 /// "blocked in aclrtSynchronizeStream at train.py:10 step".
