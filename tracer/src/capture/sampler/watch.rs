@@ -9,8 +9,9 @@ use rustc_hash::FxHashSet;
 
 use super::identity::identify;
 use super::process::{ProcessObservation, Target};
+use crate::capture::host_meta;
 use crate::inspect::stacks::native::Unwinder;
-use crate::linux::process::{raise_limits, uname};
+use crate::linux::process::raise_limits;
 use crate::linux::task_iterator::SavedRegisters;
 use crate::model::event::{Consumer, Metadata};
 use crate::model::snapshot::{Observation, Process};
@@ -27,7 +28,9 @@ pub fn watch(
     consumer: &mut impl Consumer,
 ) -> Result<()> {
     raise_limits();
-    let host = uname().0;
+    let meta = host_meta("none");
+    let host = meta.host.clone();
+    consumer.metadata(&Metadata::Meta(meta))?;
     let pids: FxHashSet<_> = targets.iter().map(|target| target.pid).collect();
     let begin = |Target { pid, live_thread, space }| {
         ProcessObservation::new(identify(&host, pid, live_thread, &pids), space)
