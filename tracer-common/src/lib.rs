@@ -7,11 +7,6 @@ pub mod exits;
 pub mod slot_table;
 pub mod stacks;
 
-pub use {
-    HistogramPage as Octave, MAX_COLD_CACHE_WEIGHT as FULL_CHILL, ProbeSite as Site,
-    slot_table as places,
-};
-
 /// Argument registers and stack words that one call can carry.
 pub const MAX_WORDS: usize = 24;
 /// Nested calls that the kernel pairs on one thread.
