@@ -268,7 +268,7 @@ pub struct Counts<Word = u64> {
     pub traps: Word,
     pub steps: Word,
     /// The sum of [`cold_cache_weight`] over its entries and exits.
-    pub chill: Word,
+    pub cold_cache_weight: Word,
     /// The processor of the latest trap that found the caches cold.
     pub cpu: Word,
     /// Set by the tracer. An older frame may have missed its return while the probe was off.

@@ -48,7 +48,7 @@ pub fn count_cold_caches(slot: u32, pause_ns: u64) {
 #[inline(never)]
 fn add_cold_cache_weight(slot: u32, pause_ns: u64) {
     if let Some(counts) = maps::COUNTS.get(slot) {
-        counts.chill.add(cold_cache_weight(pause_ns));
+        counts.cold_cache_weight.add(cold_cache_weight(pause_ns));
         // SAFETY: the helper takes no arguments.
         counts.cpu.store(unsafe { bpf_get_smp_processor_id() }.into());
     }

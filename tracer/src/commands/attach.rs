@@ -11,10 +11,6 @@ use super::status::{StatusLine, announce};
 use super::tracing::{Trace, summary_text};
 use crate::capture::Session;
 
-pub fn interruption() -> Result<std::sync::Arc<std::sync::atomic::AtomicBool>> {
-    Ok(signals::stop_on_interrupt()?.flag())
-}
-
 pub fn attach(targets: &Targets, tracing: &TraceArgs) -> Result<ExitCode> {
     let options = tracing.options()?;
     let scope = targets.scope()?;

@@ -10,9 +10,9 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 
 use super::args::{QueryArgs, duration};
-use super::attach::interruption;
 use super::inventory::{Found, look_at};
 use super::output_file::OutputFile;
+use super::signals::stop_on_interrupt;
 use super::{json_text, print};
 use crate::analysis::{Analysis, NoRecords, hangs};
 use crate::capture::sampler::{self, Target};
@@ -70,7 +70,7 @@ fn watch_processes(options: &Stuck, consumer: &mut impl Consumer) -> Result<()> 
             targets.push(Target { pid, live_thread: thread, space });
         }
     })?;
-    sampler::watch(targets, options.duration, &*interruption()?, consumer)
+    sampler::watch(targets, options.duration, &stop_on_interrupt()?, consumer)
 }
 
 fn read_snapshot(path: &Path) -> Result<Snapshot> {

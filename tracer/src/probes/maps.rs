@@ -254,7 +254,7 @@ impl BpfMaps {
     }
 
     pub fn cold_cache_weight(&self, slot: u32) -> &AtomicU64 {
-        self.count(slot, offset_of!(Counts, chill))
+        self.count(slot, offset_of!(Counts, cold_cache_weight))
     }
 
     pub fn recent_cpu(&self, slot: u32) -> usize {

@@ -1,7 +1,6 @@
 //! Samples some processes in rounds, and sends what was seen.
 
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::identity::identify;
 use super::process::{ProcessObservation, Target};
-use crate::capture::host_meta;
+use crate::capture::{StopHandle, host_meta};
 use crate::inspect::stacks::native::Unwinder;
 use crate::linux::process::raise_limits;
 use crate::linux::task_iterator::SavedRegisters;
@@ -24,7 +23,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 pub fn watch(
     targets: Vec<Target>,
     duration: Duration,
-    is_interrupted: &AtomicBool,
+    stop: &StopHandle,
     consumer: &mut impl Consumer,
 ) -> Result<()> {
     raise_limits();
@@ -43,7 +42,7 @@ pub fn watch(
             "stacks may be cut short, since the registers of sleeping threads cannot be read ({error})."
         )))?,
     }
-    let watched = sampler.run(duration, is_interrupted)?;
+    let watched = sampler.run(duration, stop)?;
     sampler.send(watched, consumer)?;
     consumer.metadata(&Metadata::End)
 }
@@ -68,7 +67,7 @@ struct Sampler {
 
 impl Sampler {
     /// Gives the time for which every process was watched.
-    fn run(&mut self, duration: Duration, is_interrupted: &AtomicBool) -> Result<Duration> {
+    fn run(&mut self, duration: Duration, stop: &StopHandle) -> Result<Duration> {
         let mut first_round_end = None;
         let mut rounds = 0;
         loop {
@@ -84,7 +83,7 @@ impl Sampler {
             let principals = self.processes.iter().filter_map(ProcessObservation::principal);
             let start = principals.filter_map(|thread| thread.counted_since).fold(start, Ord::max);
             let watched = round_start.saturating_duration_since(start);
-            let is_over = watched >= duration || is_interrupted.load(Ordering::Relaxed);
+            let is_over = watched >= duration || stop.is_stopped();
             if is_over && rounds >= MIN_ROUNDS {
                 return Ok(watched);
             }
