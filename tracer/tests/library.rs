@@ -144,9 +144,11 @@ fn the_examples_run_with_either_way_to_attach() {
                     Child::spawn(example(name).args(arguments).env("NPU_TRACE_WITHOUT", without))
                 },
             );
-        subscribers.iter_mut().for_each(|it| _ = it.stderr_line(|line| line == "subscribed"));
+        for subscriber in &mut subscribers {
+            subscriber.stderr_line(|line| line == "subscribed");
+        }
         assert!(target.finish().0.success());
-        let [callbacks, copied] = subscribers.map(|mut it| it.finish().1);
+        let [callbacks, copied] = subscribers.map(|mut subscriber| subscriber.finish().1);
         assert_eq!(callbacks.matches("aclrtMemcpy = 0").count(), 5, "{callbacks}");
         assert_eq!(copied, "host_to_device 15\n");
     }

@@ -9,7 +9,9 @@ use crate::support::*;
 
 fn names_in(folder: &Path) -> Vec<String> {
     let mut names = Vec::from_iter(
-        fs::read_dir(folder).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()),
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap()),
     );
     names.sort();
     names

@@ -71,7 +71,7 @@ fn list_shows_the_catalog_and_what_a_process_has_of_it() {
     assert_eq!(api(&safe, "aclrtMalloc")["returns"], "ret");
     let listed = text(npu_trace().args(["list", "-p", &pid]));
     assert!(
-        ["aclrtMalloc", returns, "libacl_rt.so"].iter().all(|it| listed.contains(it)),
+        ["aclrtMalloc", returns, "libacl_rt.so"].iter().all(|word| listed.contains(word)),
         "{listed}"
     );
 }

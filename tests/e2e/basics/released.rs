@@ -7,9 +7,9 @@ use npu_trace_tests::*;
 /// Later releases may add fields, at any depth.
 fn has(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
-        (Value::Object(actual), Value::Object(expected)) => {
-            expected.iter().all(|(key, value)| actual.get(key).is_some_and(|it| has(it, value)))
-        }
+        (Value::Object(actual), Value::Object(expected)) => expected
+            .iter()
+            .all(|(key, value)| actual.get(key).is_some_and(|found| has(found, value))),
         (Value::Array(actual), Value::Array(expected)) => {
             actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| has(a, b))
         }
@@ -32,7 +32,7 @@ mod host {
     fn every_sample_reads_as_it_did() {
         let paths_in = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         let files = paths_in(repository().join("tests/recordings")).flat_map(paths_in);
-        let samples = Vec::from_iter(files.filter(|it| it.extension().unwrap() == "npt"));
+        let samples = Vec::from_iter(files.filter(|path| path.extension().unwrap() == "npt"));
         assert!(samples.len() >= 9, "{samples:?}");
         for sample in samples {
             let mut then: Value =
@@ -57,7 +57,10 @@ mod host {
                 );
             }
             for record in then["records"].as_array().unwrap() {
-                assert!(records.iter().any(|it| has(it, record)), "{sample:?} lacks {record}");
+                assert!(
+                    records.iter().any(|found| has(found, record)),
+                    "{sample:?} lacks {record}"
+                );
             }
         }
     }

@@ -17,7 +17,8 @@ fn two_ranks_agree_on_communicators_and_sequence_numbers() {
 
     let ids = [0, 1].map(|rank| {
         let pid = ranks[rank].pid();
-        let records: Vec<_> = all_records.iter().filter(|it| it["pid"] == pid).cloned().collect();
+        let records: Vec<_> =
+            all_records.iter().filter(|record| record["pid"] == pid).cloned().collect();
         let answers = outputs[rank].lines().filter_map(|line| serde_json::from_str(line).ok());
         let answers: Vec<Value> = answers.collect();
         assert_each_contains(&outermost(&records), &of_type(&answers, "call"));
@@ -49,7 +50,7 @@ fn two_ranks_agree_on_communicators_and_sequence_numbers() {
         row(summary, "kernels", launches);
 
         [all_reduce, on_split, on_successor]
-            .map(|it| it["communicator_id"].as_str().map(String::from))
+            .map(|record| record["communicator_id"].as_str().map(String::from))
     });
     assert_eq!(ids[0], ids[1]);
     assert_eq!(ids[0].iter().flatten().collect::<BTreeSet<_>>().len(), 3, "{ids:?}");

@@ -27,13 +27,16 @@ fn assert_joined(records: &[Value], answers: &[Value]) {
     let harvested = of_type(records, "profiler");
     for kind in ["kernel", "copy", "memset"] {
         let mut found: Vec<Value> = of_type(records, kind).into_iter().cloned().collect();
-        found.sort_by_key(|it| (it["profiler_correlation_id"].as_u64(), it["grid"][0].as_u64()));
-        for activity in found.iter_mut().filter(|it| !it["correlation_id"].is_null()) {
+        found.sort_by_key(|activity| {
+            (activity["profiler_correlation_id"].as_u64(), activity["grid"][0].as_u64())
+        });
+        for activity in found.iter_mut().filter(|activity| !activity["correlation_id"].is_null()) {
             activity["caused_by"] =
                 call_with_id(records, &activity["correlation_id"])["name"].clone();
         }
         assert_activity(&found, answers, &[kind]);
-        for (activity, source) in found.iter().zip(harvested.iter().filter(|it| it["kind"] == kind))
+        for (activity, source) in
+            found.iter().zip(harvested.iter().filter(|source| source["kind"] == kind))
         {
             assert_converted(answers, &source["fields"]["start"], &activity["device_start_ns"]);
             assert_converted(answers, &source["fields"]["end"], &activity["device_end_ns"]);
@@ -83,7 +86,8 @@ pub fn assert_harvest(trace: &Trace, clock: &str) {
     assert_eq!(summary["meta"]["device_times"], true);
     for (name, launches) in [("scale(float*, int)", 2), ("gemm()", 1), ("in_graph", 2)] {
         let runs = of_type(&records, "kernel").into_iter().filter(|kernel| kernel["name"] == name);
-        let lengths = runs.map(|it| number(&it["device_end_ns"]) - number(&it["device_start_ns"]));
+        let lengths =
+            runs.map(|run| number(&run["device_end_ns"]) - number(&run["device_start_ns"]));
         let device_ns: u64 = lengths.sum();
         row(
             summary,

@@ -41,7 +41,7 @@ fn the_job_runs_on_when_all_our_processes_are_killed_while_it_loads_libraries() 
         let children = format!("/proc/{0}/task/{0}/children", tracer.pid());
         let is_ours = |pid: &&str| {
             std::fs::read_to_string(format!("/proc/{pid}/comm"))
-                .is_ok_and(|it| it.starts_with("np"))
+                .is_ok_and(|name| name.starts_with("np"))
         };
         let children = std::fs::read_to_string(children).unwrap_or_default();
         text(
@@ -74,7 +74,7 @@ fn a_job_that_its_user_stopped_stays_stopped_when_run_is_killed() {
     wait_until("nothing of ours is left in the job's group", || {
         let stats = std::fs::read_dir("/proc")
             .unwrap()
-            .filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("stat")).ok());
+            .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path().join("stat")).ok());
         !stats
             .filter(|stat| stat.contains("(np"))
             .any(|stat| stat.split(' ').nth(4) == Some(&group))

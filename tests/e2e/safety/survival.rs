@@ -21,7 +21,9 @@ fn assert_traced_unharmed(trace: &Trace, answers: &[Value]) {
 
 #[test]
 fn smoke_under_attach() {
-    for (&method, returns) in Method::all().iter().flat_map(|it| [(it, "auto"), (it, "safe")]) {
+    for (&method, returns) in
+        Method::all().iter().flat_map(|method| [(method, "auto"), (method, "safe")])
+    {
         let mut target = Child::ready(&mut linked("unwinder"));
         let tracer = method.attach(&[target.pid()], &["--returns", returns]);
         let (answers, trace) = (finish(&mut target), tracer.wait());

@@ -11,9 +11,16 @@ use crate::model::event::Totals;
 use crate::probes::BpfMaps;
 
 #[derive(Default)]
+struct Page {
+    /// As the kernel last had it. Its buckets are narrow, and wrap.
+    last_read: HistogramPage,
+    buckets: [u64; BUCKETS_PER_OCTAVE],
+}
+
+#[derive(Default)]
 struct Slot {
-    /// By octave and place: each as the kernel last had it, and its buckets without their wrapping.
-    octaves: BTreeMap<(u32, u32), (HistogramPage, [u64; BUCKETS_PER_OCTAVE])>,
+    /// By octave, and by index in the kernel's table.
+    octaves: BTreeMap<(u32, u32), Page>,
     reported: Totals,
 }
 
@@ -54,13 +61,14 @@ impl Collector {
     }
 
     fn read_octaves(&mut self, maps: &BpfMaps, slots: &FxHashSet<u32>) {
-        for (place, key) in maps.octaves.taken() {
+        for (entry, key) in maps.octaves.taken() {
             let (slot, octave) = octave_of(key);
             if slots.contains(&slot)
-                && let Ok(now) = maps.octaves.values.get(place)
+                && let Ok(now) = maps.octaves.values.get(entry)
             {
                 let octaves = &mut self.slots.entry(slot).or_default().octaves;
-                let (before, buckets) = octaves.entry((octave, place)).or_default();
+                let Page { last_read: before, buckets } =
+                    octaves.entry((octave, entry)).or_default();
                 for (index, bucket) in buckets.iter_mut().enumerate() {
                     *bucket += u64::from(now.buckets[index].wrapping_sub(before.buckets[index]));
                 }
@@ -71,9 +79,9 @@ impl Collector {
 
     /// Makes a slot as good as new.
     pub fn clear(&mut self, maps: &BpfMaps, slot: u32) {
-        for (octave, place) in self.slots.remove(&slot).unwrap_or_default().octaves.into_keys() {
-            let _ = maps.octaves.values.insert(place, HistogramPage::default());
-            maps.octaves.release(place, octave_key(slot, octave));
+        for (octave, entry) in self.slots.remove(&slot).unwrap_or_default().octaves.into_keys() {
+            let _ = maps.octaves.values.insert(entry, HistogramPage::default());
+            maps.octaves.release(entry, octave_key(slot, octave));
         }
         maps.clear_counts(slot);
     }
@@ -89,7 +97,7 @@ fn sum_up(maps: &BpfMaps, slot: u32, known: &Slot) -> Totals {
         Totals { slot, calls, lost_events, unsure_calls, counted_calls, ..Totals::default() };
     let mut counts = BTreeMap::new();
     let mut inverted_min_ns = 0;
-    for (&(octave, _), (raw, buckets)) in &known.octaves {
+    for (&(octave, _), Page { last_read: raw, buckets }) in &known.octaves {
         inverted_min_ns = inverted_min_ns.max(raw.inverted_min_ns);
         totals.max_ns = totals.max_ns.max(raw.max_ns);
         totals.errors += raw.errors;

@@ -21,10 +21,15 @@ pub struct Windows {
     sampled: FxHashMap<ProcessId, Sampled>,
 }
 
+struct Entry {
+    time_ns: u64,
+    tid: u32,
+}
+
 #[derive(Default)]
 struct Sampled {
-    /// The time and thread of the latest entries.
-    entries: Vec<(u64, u32)>,
+    /// The latest ones.
+    entries: Vec<Entry>,
     /// For each slot, the calls a nanosecond that its last window stood for.
     rates: FxHashMap<u32, f64>,
 }
@@ -42,7 +47,7 @@ impl Windows {
             if entries.len() == MAX_ENTRIES {
                 entries.drain(..MAX_ENTRIES / 2);
             }
-            entries.push((event.time_ns, event.tid));
+            entries.push(Entry { time_ns: event.time_ns, tid: event.tid });
         }
     }
 
@@ -60,7 +65,7 @@ impl Windows {
         let index = self.waiting.iter().position(|sample| sample.end_ns <= time_ns)?;
         let sample = self.waiting.remove(index);
         let Sampled { entries, rates } = self.sampled.entry(sample.process).or_default();
-        let entries = entries.extract_if(.., |(time_ns, _)| *time_ns <= sample.end_ns);
+        let entries = entries.extract_if(.., |entry| entry.time_ns <= sample.end_ns);
         let (rate, speed_up) = rate_per_call(&sample, entries);
         if sample.end_ns > sample.start_ns {
             rates.extend(
@@ -83,13 +88,13 @@ impl Windows {
 
 /// The calls a nanosecond that each call seen in the window stands for, and how many times more
 /// that is while the probes are off.
-fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = (u64, u32)>) -> (f64, f64) {
+fn rate_per_call(sample: &Sample, entries: impl Iterator<Item = Entry>) -> (f64, f64) {
     let on_ns = (sample.end_ns - sample.start_ns).max(1);
     let edge_ns = EDGE_NS.min(on_ns / 5);
     let middle = sample.start_ns + edge_ns..sample.end_ns - edge_ns;
     let mut seen = 0.0;
     let mut threads = FxHashMap::<u32, f64>::default();
-    for (time_ns, tid) in entries.filter(|(time_ns, _)| *time_ns >= sample.start_ns) {
+    for Entry { time_ns, tid } in entries.filter(|entry| entry.time_ns >= sample.start_ns) {
         seen += 1.0;
         *threads.entry(tid).or_default() += f64::from(middle.contains(&time_ns));
     }
@@ -121,7 +126,7 @@ fn the_cost_is_shared_between_the_threads_that_called() {
 #[test]
 fn a_caller_that_the_tracer_displaces_at_the_edges_is_not_taken_for_a_slow_one() {
     // A call every 5 us, of which the probes take 3.
-    let entries = (20..180).map(|call| (call * 5000, 7));
+    let entries = (20..180).map(|call| Entry { time_ns: call * 5000, tid: 7 });
     let sample = Sample { end_ns: 1_000_000, cost_ns: 160.0 * 3000.0, ..Sample::default() };
     let (rate, speed_up) = rate_per_call(&sample, entries);
     assert_eq!((1.0 / (160.0 * rate * speed_up)).round(), 2000.0);

@@ -106,7 +106,8 @@ fn prepare_folder(folder: &Path) -> Result<()> {
     made.or_else(
         |error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
     )?;
-    let (own, parent) = (fs::symlink_metadata(folder)?, fs::metadata(folder.join(".."))?);
+    let own = fs::symlink_metadata(folder)?;
+    let parent = fs::metadata(folder.join(".."))?;
     let is_ours = own.is_dir() && own.uid() == effective_user() && own.mode() & 0o022 == 0;
     let can_be_swapped = parent.mode() & 0o002 != 0 && parent.mode() & libc::S_ISVTX == 0;
     ensure!(is_ours && !can_be_swapped, "another user can change it");

@@ -11,10 +11,15 @@ use crate::base::sync::{lock, wait_while};
 
 const MAX_THREADS: usize = 32;
 
+struct Closing {
+    link: Link,
+    /// Another link may already cover its sites.
+    overlaps: bool,
+}
+
 #[derive(Default)]
 struct Queue {
-    /// Each with whether another link may already cover its sites.
-    links: Vec<(Link, bool)>,
+    links: Vec<Closing>,
     threads: usize,
 }
 
@@ -46,7 +51,7 @@ impl LinkReaper {
 
     fn push(&self, link: Link, overlaps: bool) {
         let mut queue = lock(&self.queue);
-        queue.links.push((link, overlaps));
+        queue.links.push(Closing { link, overlaps });
         let reaper = self.clone();
         if queue.threads < MAX_THREADS
             && std::thread::Builder::new().spawn(move || reaper.work()).is_ok()
@@ -58,7 +63,7 @@ impl LinkReaper {
     fn work(&self) {
         loop {
             let mut queue = lock(&self.queue);
-            let Some((link, overlaps)) = queue.links.pop() else {
+            let Some(Closing { link, overlaps }) = queue.links.pop() else {
                 queue.threads -= 1;
                 return self.thread_ended.notify_all();
             };

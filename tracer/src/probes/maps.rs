@@ -115,7 +115,7 @@ impl BpfMaps {
 
         let mut other_maps = Vec::new();
         for (_, (data, definition)) in
-            maps.extract_if(|_, (_, it)| it.section_kind() == EbpfSectionKind::Rodata)
+            maps.extract_if(|_, (_, map)| map.section_kind() == EbpfSectionKind::Rodata)
         {
             let map = Map::<u32, ()>::new(data, 4, definition.data().len());
             map.set_constants(definition.data())?;

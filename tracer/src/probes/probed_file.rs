@@ -82,7 +82,7 @@ impl ProbedFile {
         Ok(())
     }
 
-    /// Says whether any link hung on the thread that is gone.
+    /// Some links end with their thread. Makes those anew on another, and says whether there were any.
     pub fn move_to(&mut self, target: Target, reaper: &LinkReaper) -> io::Result<bool> {
         let mut has_moved = false;
         for group in &mut self.groups {

@@ -1,4 +1,5 @@
-//! The tracer's side of a table whose places the probes claim. See [`npu_trace_common::slot_table`].
+//! The tracer's side of a table whose entries the probes claim.
+//! See [`npu_trace_common::slot_table`].
 
 use std::sync::atomic::Ordering;
 
@@ -14,16 +15,16 @@ pub struct SlotTable<V> {
 }
 
 impl<V: Plain> SlotTable<V> {
-    /// The places in use, each with its key.
+    /// The entries in use, each with its key.
     pub fn taken(&self) -> impl Iterator<Item = (u32, u64)> {
-        let key = |place| self.owners.word(place as usize * 8).load(Ordering::Acquire) & KEY_BITS;
-        (0..self.count).map(move |place| (place, key(place))).filter(|&(_, key)| key != 0)
+        let key = |index| self.owners.word(index as usize * 8).load(Ordering::Acquire) & KEY_BITS;
+        (0..self.count).map(move |index| (index, key(index))).filter(|&(_, key)| key != 0)
     }
 
-    /// No program may be using the place. False if its owner has given it up meanwhile.
-    pub fn release(&self, place: u32, key: u64) -> bool {
+    /// No program may be using the entry. False if its owner has given it up meanwhile.
+    pub fn release(&self, index: u32, key: u64) -> bool {
         let without = |word: u64| (word & KEY_BITS == key).then(|| word - CLAIM - key);
-        let word = self.owners.word(place as usize * 8);
+        let word = self.owners.word(index as usize * 8);
         word.fetch_update(Ordering::SeqCst, Ordering::SeqCst, without).is_ok()
     }
 }

@@ -14,14 +14,19 @@ use crate::linux::procfs::Task;
 /// Slots that the reader has taken the last totals from.
 pub type FreedSlots = Arc<Mutex<Vec<u32>>>;
 
+struct NamespaceUse {
+    namespace: Namespace,
+    processes: usize,
+}
+
 pub struct Tables {
     maps: Arc<BpfMaps>,
     next_slot: u32,
     pub freed_slots: FreedSlots,
     plans: FxHashMap<Plan, u16>,
     exits: FxHashMap<Exit, u16>,
-    /// Each with the number of processes in it. `None` for a tracer on the host.
-    namespaces: Option<Vec<(Namespace, usize)>>,
+    /// `None` for a tracer on the host.
+    namespaces: Option<Vec<NamespaceUse>>,
 }
 
 impl Tables {
@@ -78,22 +83,24 @@ impl Tables {
         let (device, inode) = thread.pid_namespace().ok()?;
         let device = u64::from(libc::major(device)) << 20 | u64::from(libc::minor(device));
         let namespace = Namespace { device, inode };
-        let same = known.iter().position(|(other, _)| *other == namespace);
-        let index = same.or(known.iter().position(|(_, users)| *users == 0)).unwrap_or(known.len());
+        let same = known.iter().position(|used| used.namespace == namespace);
+        let index =
+            same.or(known.iter().position(|used| used.processes == 0)).unwrap_or(known.len());
         if index == MAX_NAMESPACES as usize {
             return None;
         }
         if index == known.len() {
-            known.push((namespace, 0));
+            known.push(NamespaceUse { namespace, processes: 0 });
         }
         self.maps.namespaces.insert(index as u32, namespace).ok()?;
-        known[index] = (namespace, known[index].1 + 1);
+        known[index].namespace = namespace;
+        known[index].processes += 1;
         Some(process_key(index as u32, own_pid))
     }
 
     pub fn release_process_key(&mut self, key: u64) {
         if let Some(known) = &mut self.namespaces {
-            known[(key >> 32) as usize].1 -= 1;
+            known[(key >> 32) as usize].processes -= 1;
         }
     }
 }

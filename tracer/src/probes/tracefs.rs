@@ -84,7 +84,8 @@ impl Tracefs {
         let events = Epoll::new()?;
         let mut definition =
             Definition { tracefs: self.clone(), name, id: 0, holder: None, events };
-        let (fd, name) = (file.as_raw_fd(), &definition.name);
+        let fd = file.as_raw_fd();
+        let name = &definition.name;
         let line = |offset| format!("p:{name} /proc/self/fd/{fd}:{offset:#x}\n");
         self.write(&offsets.iter().map(line).collect::<String>())?;
         let id = fs::read_to_string(self.root.join("events").join(name).join("id"))?;

@@ -35,10 +35,10 @@ fn injected_values_come_back_for_each_dispatch_on_four_queues() {
         let measured = measure(&three_kernels(version, chip), &["--counters", &names]);
         let pairs = measured.pairs("counters");
         assert_eq!(pairs.len() as u64, 3 * DISPATCHES, "{}", measured.trace.stderr);
-        assert_eq!(BTreeSet::from_iter(pairs.iter().map(|it| number(&it.0["queue"]))).len(), 4);
+        assert_eq!(BTreeSet::from_iter(pairs.iter().map(|pair| number(&pair.0["queue"]))).len(), 4);
         for (record, line) in &pairs {
             let (counters, sum) = (&record["counters"], |event| handed_out(line, event, "sum"));
-            let [clock, active] = ["GRBM:0", "GRBM:2"].map(|it| handed_out(line, it, "max"));
+            let [clock, active] = ["GRBM:0", "GRBM:2"].map(|event| handed_out(line, event, "max"));
             assert_eq!(line["packets"], ORDER);
             assert_eq!(counters.as_object().unwrap().len(), 7, "{record}");
             assert_eq!(counters["SQ_WAVE_CYCLES"], sum(cycles));
@@ -59,7 +59,8 @@ fn counters_reach_the_kernel_table_and_the_exports() {
     let options = ["--counters", "SQ_WAVES,MFMA_USE", "--kernel", "^second$"];
     let measured = measure(&three_kernels(NEW, "gfx942"), &options);
     let (pairs, trace) = (measured.pairs("counters"), &measured.trace);
-    let total = |event, reduction| pairs.iter().map(|it| handed_out(it.1, event, reduction)).sum();
+    let total =
+        |event, reduction| pairs.iter().map(|pair| handed_out(pair.1, event, reduction)).sum();
     let [waves, busy, active]: [u64; 3] =
         [total("SQ:4", "sum"), total("SQ:77", "sum"), total("GRBM:2", "max")];
     let counters = &row(&trace.summary, "kernels", json!({"name": "second"}))["counters"];
@@ -92,9 +93,16 @@ fn counters_reach_the_kernel_table_and_the_exports() {
         let ((y, x), waves) = (place(record), handed_out(line, "SQ:4", "sum"));
         let wanted = [(x * y).to_string(), "second".into(), "SQ_WAVES".into(), waves.to_string()];
         let columns = ["Grid_Size", "Kernel_Name", "Counter_Name", "Counter_Value"];
-        assert!(rows.iter().any(|row| columns.map(|it| &row[it]) == wanted.each_ref()), "{rows:?}");
+        assert!(
+            rows.iter().any(|row| columns.map(|column| &row[column]) == wanted.each_ref()),
+            "{rows:?}"
+        );
         assert!(general.contains(&format!("\"\"SQ_WAVES\"\":{waves}")), "{general}");
-        assert!([&kineto, &sqlite].iter().all(|it| it.contains(&format!("\"SQ_WAVES\":{waves}"))));
+        assert!(
+            [&kineto, &sqlite]
+                .iter()
+                .all(|export| export.contains(&format!("\"SQ_WAVES\":{waves}")))
+        );
     }
 }
 
@@ -152,11 +160,14 @@ fn a_hip_program_is_counted_with_its_graphs_and_the_runtimes_own_kernels() {
     let tour = with_library("aqlprofile", OLD, &["hip_tour", code.to_str().unwrap()]);
     let trace = run(&tour, &["--hsa-helper", "--counters", "SQ_WAVES"]);
     let records = trace.records();
-    let timed = of_type(&records, "kernel").into_iter().filter(|it| it["device_end_ns"].is_u64());
-    let mut found =
-        Vec::from_iter(timed.map(|it| (place(it), number(&it["counters"]["SQ_WAVES"]))));
+    let timed =
+        of_type(&records, "kernel").into_iter().filter(|kernel| kernel["device_end_ns"].is_u64());
+    let mut found = Vec::from_iter(
+        timed.map(|kernel| (place(kernel), number(&kernel["counters"]["SQ_WAVES"]))),
+    );
     let lines = of_type(&trace.answers, "measured").into_iter();
-    let mut wanted = Vec::from_iter(lines.map(|it| (place(it), handed_out(it, "SQ:4", "sum"))));
+    let mut wanted =
+        Vec::from_iter(lines.map(|line| (place(line), handed_out(line, "SQ:4", "sum"))));
     found.sort_unstable();
     wanted.sort_unstable();
     assert!(found.len() > 5 && found == wanted, "{found:?}\n{wanted:?}");
@@ -266,7 +277,7 @@ fn other_counters_come_from_the_installs_definitions() {
         assert_eq!(measured.pairs("counters").len() as u64, 3 * DISPATCHES);
         for (record, line) in measured.pairs("counters") {
             let [sum, max, min, count] =
-                ["sum", "max", "min", "count"].map(|it| handed_out(line, "TA:9", it));
+                ["sum", "max", "min", "count"].map(|reduction| handed_out(line, "TA:9", reduction));
             assert_eq!(record["counters"]["TA_WORK"], sum);
             if content == YAML {
                 let spread = (max - min) as f64 / (sum as f64 / count as f64);

@@ -79,13 +79,14 @@ fn a_hip_program_exports_as_rocprofv3_would_write_it() {
     }
     let wide = kernels.iter().find(|row| row["Kernel_Name"] == "wide").unwrap();
     let columns = ["Kind", "Agent_Id", "VGPR_Count", "Accum_VGPR_Count", "SGPR_Count"];
-    assert_eq!(columns.map(|it| &wide[it]), ["KERNEL_DISPATCH", "GPU 0", "200", "0", "80"]);
+    assert_eq!(columns.map(|column| &wide[column]), ["KERNEL_DISPATCH", "GPU 0", "200", "0", "80"]);
     assert!(call_of(wide)["Function"].contains("ModuleLaunchKernel"));
 
     let copies = table(&trace.recording, "copy", COPY);
     let direction = |copy: &Value| copy["direction"].as_str().unwrap().to_uppercase();
     let wanted = of_type(&trace.answers, "copy").into_iter();
-    let mut wanted: Vec<_> = wanted.map(|it| format!("MEMORY_COPY_{}", direction(it))).collect();
+    let mut wanted: Vec<_> =
+        wanted.map(|copy| format!("MEMORY_COPY_{}", direction(copy))).collect();
     let mut found: Vec<_> = copies.iter().map(|row| row["Direction"].clone()).collect();
     wanted.sort();
     found.sort();

@@ -57,7 +57,7 @@ fn flood_is_complete(version: &str) {
 
     assert_summary_counts(&trace.summary, &kernels);
     let stamped =
-        pairs.iter().map(|(_, it)| number(&it["end_boot_ns"]) - number(&it["start_boot_ns"]));
+        pairs.iter().map(|(_, line)| number(&line["end_boot_ns"]) - number(&line["start_boot_ns"]));
     row(&trace.summary, "kernels", json!({"device_ns": stamped.sum::<u64>()}));
     row(&trace.summary, "dispatches", json!({"queues": 4, "timed": 20_000, "helper": "active"}));
 }
@@ -76,7 +76,7 @@ fn twenty_thousand_dispatches_on_rocr_6() {
 #[test]
 fn a_job_outlives_a_killed_tracer_and_takes_another() {
     const ROUND: u64 = 1000;
-    let round_of = |it: &Value| (number(&it["global_size"][0]) - 1) / ROUND;
+    let round_of = |line: &Value| (number(&line["global_size"][0]) - 1) / ROUND;
     let helper = Helper::write();
     for version in [OLD, NEW] {
         let flood = on(version, &["hsa_flood", "3", &ROUND.to_string()]);
@@ -96,7 +96,7 @@ fn a_job_outlives_a_killed_tracer_and_takes_another() {
         let records = tracer.wait().records();
         let mut executed = executed(&answers, false);
         assert_eq!(executed.len() as u64, 3 * 4 * ROUND);
-        for execution in executed.iter().filter(|it| round_of(it) != 1) {
+        for execution in executed.iter().filter(|line| round_of(line) != 1) {
             assert_eq!(execution["rewritten"], u8::from(round_of(execution) == 2), "{execution}");
         }
         let mut kernels = by_queue(&records);
@@ -125,7 +125,8 @@ fn dispatches_of_every_shape_and_copies_get_device_times() {
         assert_device_times(&pair(&kernels, &executed(&answers, false)));
 
         let copies = copies(&records);
-        let directions = ["host_to_device", "device_to_host"].map(|it| json!({"direction": it}));
+        let directions =
+            ["host_to_device", "device_to_host"].map(|direction| json!({"direction": direction}));
         assert_each_contains(&copies, &directions.each_ref());
         assert_device_times(&copies.into_iter().zip(executed(&answers, true)).collect::<Vec<_>>());
         assert_eq!(trace.summary["meta"]["device_times"], true);
@@ -172,7 +173,7 @@ fn hip_launches_and_graph_replays_get_device_times() {
     let pinned = copies.iter().find(|copy| copy["bytes"] == 1 << 20).unwrap();
     let duration = number(&pinned["device_end_ns"]) - number(&pinned["device_start_ns"]);
     let lasted =
-        |it: &&Value| number(&it["end_boot_ns"]) - number(&it["start_boot_ns"]) == duration;
+        |line: &&Value| number(&line["end_boot_ns"]) - number(&line["start_boot_ns"]) == duration;
     assert!(of_type(&answers, "executed").iter().any(lasted), "{pinned}");
 }
 

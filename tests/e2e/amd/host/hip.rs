@@ -69,7 +69,7 @@ fn another_tools_intercept_queue_is_reported() {
     let (records, wanted) = (trace.records(), of_type(&trace.answers, "kernel"));
     let direct = wanted.iter().filter(|kernel| kernel["call"] != "hipGraphLaunch");
     let shapes: Vec<_> =
-        direct.map(|it| json!({"grid": it["grid"], "block": it["block"]})).collect();
+        direct.map(|launch| json!({"grid": launch["grid"], "block": launch["block"]})).collect();
     assert_each_contains(&in_order(&records), &shapes.iter().collect::<Vec<_>>());
     row(&trace.summary, "dispatches", json!({"decoded": 0, "hidden": shapes.len()}));
 }

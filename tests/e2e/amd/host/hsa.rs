@@ -59,6 +59,7 @@ fn a_mapped_handle_outlives_its_release() {
 fn a_reused_address_gets_its_new_name() {
     let trace = run(&on(NEW, &["hsa_scenes", "reload"]), &[]);
     let records = trace.records();
-    let names = |lines| by_queue(lines).iter().map(|it| it["name"].clone()).collect::<Vec<_>>();
+    let names =
+        |lines| by_queue(lines).iter().map(|kernel| kernel["name"].clone()).collect::<Vec<_>>();
     assert_eq!(names(&records), names(&trace.answers));
 }

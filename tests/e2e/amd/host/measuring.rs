@@ -42,8 +42,9 @@ pub fn measure(workload: &Command, options: &[&str]) -> Measured {
     let trace = run(workload, &[&["--hsa-helper", "--ring-size", "64M"], options].concat());
     let mut kernels = trace.records();
     // `hsa_measured` destroys the queue of one dispatch before its turn.
-    let was_abandoned = |it: &Value| place(it) == (1, 999) && it["device_start_ns"].is_null();
-    kernels.retain(|it| it["type"] == "kernel" && !was_abandoned(it));
+    let was_abandoned =
+        |record: &Value| place(record) == (1, 999) && record["device_start_ns"].is_null();
+    kernels.retain(|record| record["type"] == "kernel" && !was_abandoned(record));
     assert_device_times(&pair(&Vec::from_iter(&kernels), &executed(&trace.answers, false)));
     assert_eq!(trace.summary["coverage"]["complete"], true, "{}", trace.stderr);
     Measured { trace, kernels }
@@ -54,12 +55,12 @@ impl Measured {
     #[track_caller]
     pub fn pairs(&self, field: &str) -> Vec<(&Value, &Value)> {
         let lines = of_type(&self.trace.answers, "measured");
-        let seen: BTreeMap<_, _> = lines.iter().map(|&it| (place(it), it)).collect();
-        let records = self.kernels.iter().filter(|it| !it[field].is_null());
-        let records: BTreeMap<_, _> = records.map(|it| (place(it), it)).collect();
+        let seen: BTreeMap<_, _> = lines.iter().map(|&line| (place(line), line)).collect();
+        let records = self.kernels.iter().filter(|record| !record[field].is_null());
+        let records: BTreeMap<_, _> = records.map(|record| (place(record), record)).collect();
         assert_eq!(seen.len(), lines.len());
         assert!(records.keys().eq(seen.keys()), "{:?}\n{}", records.keys(), self.trace.stderr);
-        assert!(lines.iter().all(|it| it["kernels"] == 1));
+        assert!(lines.iter().all(|line| line["kernels"] == 1));
         records.into_values().zip(seen.into_values()).collect()
     }
 

@@ -18,7 +18,8 @@ const TARGETS: [&str; 10] = [
 fn metadata(code: &str, kernel: &str) -> HashMap<String, u64> {
     let file = built(&format!("code/{code}.co"));
     let notes = text(Command::new("llvm-readelf-22").arg("--notes").arg(file));
-    let entry = notes.split("\n  - ").find(|it| it.contains(&format!(" {kernel}.kd\n"))).unwrap();
+    let entry =
+        notes.split("\n  - ").find(|entry| entry.contains(&format!(" {kernel}.kd\n"))).unwrap();
     let fields = entry.lines().filter_map(|line| line.trim().split_once(':'));
     fields.filter_map(|(key, value)| Some((key.to_owned(), value.trim().parse().ok()?))).collect()
 }

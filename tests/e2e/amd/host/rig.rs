@@ -89,18 +89,18 @@ pub fn calls_by_id(records: &[Value]) -> HashMap<u64, &Value> {
 /// What the packet processor ran: for the runtime's own copies and fills, or for others.
 pub fn executed(answers: &[Value], internal: bool) -> Vec<&Value> {
     let all = of_type(answers, "executed").into_iter();
-    all.filter(|it| it["internal"] == u8::from(internal)).collect()
+    all.filter(|line| line["internal"] == u8::from(internal)).collect()
 }
 
 /// Pairs each record with the execution of the same shape, and leaves none of either over.
 #[track_caller]
 pub fn pair<'a>(kernels: &[&'a Value], executed: &[&'a Value]) -> Vec<(&'a Value, &'a Value)> {
-    let shape = |it: &&Value| {
-        ["global_size", "block", "shared_bytes", "scratch_bytes"].map(|key| it[key].to_string())
+    let shape = |kernel: &&Value| {
+        ["global_size", "block", "shared_bytes", "scratch_bytes"].map(|key| kernel[key].to_string())
     };
     let (mut kernels, mut executed) = (kernels.to_vec(), executed.to_vec());
-    kernels.sort_by_cached_key(|it| (shape(it), it["device_start_ns"].as_u64()));
-    executed.sort_by_cached_key(|it| (shape(it), it["start_boot_ns"].as_u64()));
+    kernels.sort_by_cached_key(|kernel| (shape(kernel), kernel["device_start_ns"].as_u64()));
+    executed.sort_by_cached_key(|line| (shape(line), line["start_boot_ns"].as_u64()));
     for (kernel, execution) in kernels.iter().zip(&executed) {
         assert_eq!(shape(kernel), shape(execution), "traced {kernel}\nexecuted {execution}");
     }

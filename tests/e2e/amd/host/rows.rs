@@ -21,7 +21,8 @@ fn every_form_of_launch_and_every_per_thread_variant_has_a_row() {
     nm.args(["-D", "--defined-only", "--without-symbol-versions", "--format=just-symbols"]);
     let symbols = text(nm.arg(installed(&format!("rocm/{OLD}/lib/libamdhip64.so.5"))));
     let is_needed = |name: &&str| {
-        name.contains("Launch") || name.strip_suffix("_spt").is_some_and(|it| rows.contains(it))
+        name.contains("Launch")
+            || name.strip_suffix("_spt").is_some_and(|plain| rows.contains(plain))
     };
     let needed: BTreeSet<_> = symbols.lines().filter(is_needed).collect();
     assert!(needed.len() > 20 && needed.is_subset(&rows), "{:?}", needed.difference(&rows));
@@ -53,7 +54,7 @@ fn prototype(line: &str) -> Option<(&str, Vec<&str>)> {
         depth += i32::from(letter == '(') - i32::from(letter == ')');
         letter == ',' && depth == 0
     });
-    Some((front.rsplit([' ', '*']).next()?, types.filter(|it| *it != "void").collect()))
+    Some((front.rsplit([' ', '*']).next()?, types.filter(|spelling| *spelling != "void").collect()))
 }
 
 #[test]

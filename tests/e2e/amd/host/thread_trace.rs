@@ -13,7 +13,7 @@ use crate::support::has_note;
 
 fn content(line: &Value, has_header: bool) -> Vec<u8> {
     let header = has_header.then(|| number(&line["header"]).to_le_bytes());
-    let unit = line["unit"].as_array().unwrap().iter().flat_map(|it| number(it).to_le_bytes());
+    let unit = line["unit"].as_array().unwrap().iter().flat_map(|word| number(word).to_le_bytes());
     let body = Vec::from_iter(unit).repeat(number(&line["units"]) as usize);
     header.into_iter().flatten().chain(body).collect()
 }
@@ -31,7 +31,7 @@ fn assert_files(folder: &Path, measured: &Measured, chip: &str, engines: usize) 
         assert_eq!(line["packets"], "barrier! barrier! start! marker! kernel! stop! barrier!");
         assert_eq!(line["code_object"], 2);
         let (dispatch, mut bytes) = (&record["thread_trace"]["dispatch"], 0);
-        for engine in traced.iter().filter(|it| place(it) == place(record)) {
+        for engine in traced.iter().filter(|engine| place(engine) == place(record)) {
             let name = format!("{pid}_0_shader_engine_{}_{dispatch}.att", engine["engine"]);
             let content = content(engine, chip.starts_with("gfx9"));
             bytes += content.len();

@@ -114,7 +114,8 @@ fn the_list_survives_broken_definitions_and_the_help_warns() {
     let mut list = npu_trace();
     let list = list.args(["list", "--counters"]).env("ROCPROFILER_METRICS_PATH", folder.path());
     let output = list.output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert!(output.status.success() && stderr.contains("counter_defs.yaml: "), "{stderr}");
     for name in ["SQ_WAVES", "GPU_BUSY", "L2_HIT_RATE"] {
         let line = stdout.lines().find(|line| line.split(' ').next() == Some(name)).unwrap();

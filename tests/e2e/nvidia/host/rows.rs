@@ -132,7 +132,8 @@ fn compiler_declarations(major: u32) -> String {
     let text = read("host_runtime.h") + &read("device_functions.h");
     let names = ["__cudaRegisterFunction(", "__cudaGetKernel(", "__cudaLaunchKernel("];
     let declarations = text.split("\nextern ").filter_map(|rest| Some(rest.split_once(';')?.0));
-    let wanted = declarations.filter(|it| names.iter().any(|name| it.contains(name)));
+    let wanted =
+        declarations.filter(|declaration| names.iter().any(|name| declaration.contains(name)));
     wanted.map(|declaration| format!("extern {declaration};\n")).collect()
 }
 
