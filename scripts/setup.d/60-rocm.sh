@@ -10,9 +10,8 @@ set -euo pipefail
 root=${NPU_TRACE_CACHE:-$HOME/.cache/npu-trace}/rocm
 system=(clang-22 clang-tools-22 lld-22 libllvm15 libelf1 libnuma1 libdrm2)
 
-apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -oAcquire::Retries=3 -oDPkg::Lock::Timeout=300)
-((EUID == 0)) || apt=(sudo "${apt[@]}")
-
+# shellcheck source=scripts/setup.d/apt.sh
+source "$(dirname "$0")/apt.sh"
 # shellcheck source=scripts/setup.d/once.sh
 source "$(dirname "$0")/once.sh"
 
@@ -41,16 +40,7 @@ conda_with_dependencies() {
     micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@"
 }
 
-installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n')
-missing=()
-for package in "${system[@]}"; do
-    grep -qFx "installed $package" <<<"$installed" || missing+=("$package")
-done
-if ((${#missing[@]})); then
-    echo "installing ${missing[*]}"
-    "${apt[@]}" update
-    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
-fi
+install_packages "${system[@]}"
 
 mkdir -p "$root"
 # Debian 12 has only this version.

@@ -43,7 +43,7 @@ pub fn check() -> Result<()> {
 
 /// `cargo SUBCOMMAND` on the probe crate, for the kernel of one architecture.
 pub fn cargo_for(subcommand: &str, architecture: &str) -> Result<Command> {
-    setup(&["packages", "rust"])?;
+    setup(&["packages", "rust", "bpf-linker"])?;
     let cargo_home = path_from("CARGO_HOME").unwrap_or_else(|| home().join(".cargo"));
     let mut flags = vec![
         format!("--cfg=bpf_target_arch=\"{architecture}\""),

@@ -22,8 +22,8 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo                    Trace a bundled workload for three seconds
-  test [--full]           Run the tests on this machine, and a smoke set on old kernels and arm64
-                            --full: the slow tests too, and the whole suite in each virtual machine
+  test [--full]           Run the tests on this machine
+                            --full: the slow tests too, and the whole suite on old kernels and arm64
   vm [--full] [--only MACHINE] [FILTER]
                           Run the smoke set, all tests, or those that FILTER names, under QEMU
                             MACHINE: x86_64-5.10, x86_64-6.1 or aarch64-5.10

@@ -1,4 +1,4 @@
-//! Every test: the package's own, the end-to-end suite here, and that suite in the VMs.
+//! The package's own tests and the end-to-end suite. With `--full`, that suite in the VMs too.
 
 use std::env::consts::ARCH;
 use std::process::Command;
@@ -11,12 +11,22 @@ use crate::shell::{Run, as_root, is_root, repository, setup};
 use crate::steps::Steps;
 use crate::vm;
 
+/// The parts of `scripts/setup` that the tests on this machine need.
+const TOPICS: &[&str] =
+    &["packages", "torch-npu", "memfabric", "nvidia", "rocm", "exports", "fleet", "python"];
+
 pub fn run(full: bool) -> Result<()> {
-    setup(&[])?;
+    setup(&[&["--check"], TOPICS].concat())?;
+    // Installing mostly waits for downloads, so the compiler works meanwhile.
+    let package_tests = std::thread::scope(|scope| {
+        let installing = scope.spawn(|| setup(TOPICS));
+        let built = build::tracer(ARCH).and_then(|_| build::package_tests());
+        installing.join().expect("running a script does not panic").and(built)
+    })?;
     let suite = build::suite(ARCH)?;
     let mut steps = Steps::default();
 
-    for test in build::package_tests()? {
+    for test in package_tests {
         steps.run(&format!("tests of {}", test.name), || {
             harness(&test, &suite).current_dir(repository().join("tracer")).run()
         });
@@ -30,7 +40,9 @@ pub fn run(full: bool) -> Result<()> {
             harness.args((!full).then_some("--skip=full::")).run()
         });
     }
-    steps.run("virtual machines", || vm::run(&vm::Selection { full, ..Default::default() }));
+    if full {
+        steps.run("virtual machines", || vm::run(&vm::Selection { full, ..Default::default() }));
+    }
     steps.finish()
 }
 

@@ -37,7 +37,7 @@ impl Daemon {
 
     fn scrape(&self, header: &str) -> Result<Vec<u8>> {
         let (mut stream, mut answer) = (TcpStream::connect(&self.address)?, Vec::new());
-        stream.write_all(format!("GET /metrics HTTP/1.1\r\n{header}\r\n").as_bytes())?;
+        stream.write_all(format!("GET /metrics HTTP/1.0\r\n{header}\r\n").as_bytes())?;
         io::copy(&mut stream, &mut answer)?;
         Ok(answer)
     }

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::build::{self, Suite};
 use crate::shell::setup;
 
-/// Named as in `scripts/setup.d/20-kernels.sh`. The slowest starts first.
+/// Named as in `scripts/setup.d/20-vm.sh`. The slowest starts first.
 const MACHINES: [Machine; 3] = [
     Machine { name: "aarch64-5.10", architecture: "aarch64" },
     Machine { name: "x86_64-5.10", architecture: "x86_64" },
@@ -62,7 +62,7 @@ impl<'a> Selection<'a> {
 }
 
 pub fn run(selection: &Selection) -> Result<()> {
-    setup(&["packages", "rust", "kernels"])?;
+    setup(&["packages", "rust", "vm"])?;
     let chosen = |machine: &&Machine| selection.machine.is_none_or(|name| name == machine.name);
     let mut suites = BTreeMap::new();
     for Machine { architecture, .. } in MACHINES.iter().filter(chosen) {

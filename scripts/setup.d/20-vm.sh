@@ -1,8 +1,15 @@
 #!/usr/bin/env bash
-# What the virtual machines boot, under $NPU_TRACE_CACHE/vm: a folder for each machine with
+# The emulator, the cross compiler, and what the virtual machines boot, which is
+# under $NPU_TRACE_CACHE/vm: a folder for each machine with
 # vmlinuz, overlay.ko and busybox. The packages are unpacked, never installed, and apt works on
 # lists of its own, so the system learns of no other release or architecture.
 set -euo pipefail
+
+# shellcheck source=scripts/setup.d/apt.sh
+source "$(dirname "$0")/apt.sh"
+
+install_packages qemu-system-x86 qemu-system-arm busybox-static cpio debian-archive-keyring \
+    gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross
 
 # Name, Debian release, Debian architecture.
 machines=("x86_64-5.10 bullseye amd64" "x86_64-6.1 bookworm amd64" "aarch64-5.10 bullseye arm64")
