@@ -42,14 +42,16 @@ pub fn run() -> Result<()> {
 }
 
 pub fn package(binary: &Path, folder: &Path) -> Result<()> {
-    let (binary, folder) = (std::path::absolute(binary)?, std::path::absolute(folder)?);
+    let binary = std::path::absolute(binary)?;
+    let folder = std::path::absolute(folder)?;
     let newest = newest_glibc_of_helpers(&fs::read(&binary).context(binary.display().to_string())?);
     ensure!(
         newest <= GLIBC_BASELINE,
         "the helper needs glibc 2.{newest}, and may need only 2.{GLIBC_BASELINE}"
     );
 
-    let (scratch, name) = (tempfile::tempdir()?, format!("npu-trace-{VERSION}-{ARCH}"));
+    let scratch = tempfile::tempdir()?;
+    let name = format!("npu-trace-{VERSION}-{ARCH}");
     let root = scratch.path().join(&name);
     let install = |mode: &str, from: &Path, to: &Path| {
         command("install").args(["-D", "-m", mode]).arg(from).arg(to).run()
@@ -58,7 +60,7 @@ pub fn package(binary: &Path, folder: &Path) -> Result<()> {
     install("755", &binary, &folder.join("npu-trace"))?;
     let generated = tempfile::tempdir()?;
     command(&binary).arg("manual").arg(generated.path()).run()?;
-    for page in files_under(generated.path())?.iter().filter(|it| has_extension(it, "1")) {
+    for page in files_under(generated.path())?.iter().filter(|file| has_extension(file, "1")) {
         let place = root.join("usr/share/man/man1").join(page.file_name().unwrap_or_default());
         install("644", page, &place)?;
         command("gzip").arg("-9n").arg(place).run()?;
@@ -107,7 +109,7 @@ fn newest_glibc_of_helpers(binary: &[u8]) -> u32 {
         // A copy, since the parser needs it aligned.
         let bytes = binary[start..].to_vec();
         let file =
-            object::File::parse(&*bytes).ok().filter(|it| it.kind() == ObjectKind::Dynamic)?;
+            object::File::parse(&*bytes).ok().filter(|file| file.kind() == ObjectKind::Dynamic)?;
         let names = String::from_utf8_lossy(file.section_by_name(".dynstr")?.data().ok()?);
         let minor = |name: &str| name.strip_prefix("GLIBC_2.")?.split('.').next()?.parse().ok();
         names.split('\0').filter_map(minor).max()

@@ -17,7 +17,8 @@ const TARGET: &str = "bpfel-unknown-none";
 pub fn build() -> Result<()> {
     fs::create_dir_all(repository().join("tracer/probes"))?;
     for architecture in ARCHITECTURES {
-        let (object, path) = (compile(architecture)?, committed(architecture));
+        let object = compile(architecture)?;
+        let path = committed(architecture);
         // Writing the same bytes would make cargo rebuild the tracer.
         if fs::read(&path).ok().as_ref() != Some(&object) {
             fs::write(&path, &object)?;

@@ -38,7 +38,7 @@ impl<V> BySlot<V> {
     /// Gives the slots that were removed.
     pub fn remove_if(&mut self, is_due: impl Fn(&V) -> bool) -> Vec<u32> {
         let removed =
-            |(slot, value): (u32, &mut Option<V>)| value.take_if(|it| is_due(it)).map(|_| slot);
+            |(slot, value): (u32, &mut Option<V>)| value.take_if(|held| is_due(held)).map(|_| slot);
         (0..).zip(&mut self.0).filter_map(removed).collect()
     }
 }

@@ -50,8 +50,8 @@ fn is_name_letter(letter: char) -> bool {
 
 fn is_secret_name(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let (joined, last_word) =
-        (name.replace(['_', '-', '.'], ""), name.rsplit(['_', '-', '.']).next());
+    let joined = name.replace(['_', '-', '.'], "");
+    let last_word = name.rsplit(['_', '-', '.']).next();
     let is_secret = SECRET_PARTS.iter().any(|part| joined.contains(part))
         || SECRET_ENDS.iter().any(|end| joined.ends_with(end))
         || last_word.is_some_and(|word| SECRET_WORDS.contains(&word));
@@ -67,7 +67,9 @@ fn looks_like_token(word: &str) -> bool {
 
 /// Joins a process's arguments with spaces.
 pub fn mask_arguments<'a>(arguments: impl Iterator<Item = &'a str>) -> String {
-    let (mut command, mut option) = (String::new(), None::<&str>);
+    let mut command = String::new();
+    // The option before this argument, if its value is a secret.
+    let mut option: Option<&str> = None;
     for (index, argument) in arguments.enumerate() {
         if command.len() > MAX_BYTES {
             break;
@@ -80,13 +82,14 @@ pub fn mask_arguments<'a>(arguments: impl Iterator<Item = &'a str>) -> String {
             option = option.filter(|name| name.replace('_', "-") == "--api-key");
             continue;
         }
-        let (name, rest) =
-            argument.split_at(argument.find(|it| !is_name_letter(it)).unwrap_or(argument.len()));
+        let (name, rest) = argument
+            .split_at(argument.find(|letter| !is_name_letter(letter)).unwrap_or(argument.len()));
         option = Some(name)
             .filter(|name| rest.is_empty() && name.starts_with('-') && is_secret_name(name));
-        match rest.len() > 1 && rest.starts_with('=') && is_secret_name(name) {
-            true => command.extend([name, "=", MASK]),
-            false => command += &mask_text(argument),
+        if rest.len() > 1 && rest.starts_with('=') && is_secret_name(name) {
+            command.extend([name, "=", MASK]);
+        } else {
+            command += &mask_text(argument);
         }
     }
     command
@@ -96,9 +99,11 @@ pub fn mask_arguments<'a>(arguments: impl Iterator<Item = &'a str>) -> String {
 pub fn mask_text(mut rest: &str) -> String {
     let mut masked = String::new();
     while let Some(start) = rest.find(is_name_letter) {
-        let length = rest[start..].find(|it| !is_name_letter(it)).unwrap_or(rest.len() - start);
-        let (before, name, after) =
-            (&rest[..start], &rest[start..][..length], &rest[start + length..]);
+        let length =
+            rest[start..].find(|letter| !is_name_letter(letter)).unwrap_or(rest.len() - start);
+        let before = &rest[..start];
+        let name = &rest[start..][..length];
+        let after = &rest[start + length..];
         masked.extend([before, if looks_like_token(name) { MASK } else { name }]);
         let secret = password_in_url(after).or_else(|| secret_value(before, name, after));
         rest = after;
@@ -117,9 +122,9 @@ fn password_in_url(after: &str) -> Option<std::ops::Range<usize>> {
     let user = &url[..url.find([':', '/', '@', '?'])?];
     let rest = &url[user.len()..];
     // A password may hold a slash, so only digits are taken for a port.
-    let is_port = rest.strip_prefix(':').is_some_and(|it| {
-        it.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with(['/', '?'])
-            && !it.starts_with(['/', '?'])
+    let is_port = rest.strip_prefix(':').is_some_and(|port| {
+        port.trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with(['/', '?'])
+            && !port.starts_with(['/', '?'])
     });
     let secret = match rest.chars().next()? {
         ':' if !is_port => user.len() + 1..url.split('?').next()?.rfind('@').or(url.rfind('@'))?,

@@ -78,7 +78,8 @@ impl Catalog {
 
 /// A file's rows, each with its variants spelled out and its defaults filled in.
 fn rows_in(file: &str) -> Vec<String> {
-    let (mut rows, mut defaults) = (Vec::new(), "");
+    let mut rows = Vec::new();
+    let mut defaults = "";
     for line in file.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         if let Some(attributes) = line.strip_prefix("defaults ") {
             defaults = attributes;

@@ -179,7 +179,8 @@ impl<'a> Arguments<'a> {
         let is_secret = matches!(Role::from_name(name), Some(Role::Key | Role::Id))
             && matches!(value_type, Type::Text | Type::Id);
         self.api.has_secrets |= is_secret;
-        let (name, spelling) = (name.into(), spelling.into());
+        let name = name.into();
+        let spelling = spelling.into();
         self.api.arguments.push(Argument { name, spelling, value_type, source, is_secret });
         Ok(())
     }
@@ -190,9 +191,10 @@ impl<'a> Arguments<'a> {
     }
 
     fn large_struct(&mut self, bytes: u16) -> Result<Source> {
-        match self.words.passes_large_structs_by_pointer() {
-            true => self.blob(read::FIXED, bytes.into()),
-            false => Ok(self.by_value(bytes.into())),
+        if self.words.passes_large_structs_by_pointer() {
+            self.blob(read::FIXED, bytes.into())
+        } else {
+            Ok(self.by_value(bytes.into()))
         }
     }
 
@@ -264,7 +266,8 @@ fn word_of(argument: Option<&Argument>) -> Option<u8> {
 
 /// Adds what follows from the kind rather than from the types.
 fn complete_plan(api: &mut Api, vendors: &[&Vendor]) {
-    let is_output = |role| api.argument(role).is_some_and(|it| it.source == Source::Output(0));
+    let is_output =
+        |role| api.argument(role).is_some_and(|argument| argument.source == Source::Output(0));
     let remembered = match api.kind {
         Kind::Join if is_output(Role::Communicator) => {
             word_of(api.argument(Role::Ranks)).zip(Some(special::NEW_COMMUNICATOR))
@@ -287,7 +290,8 @@ fn complete_plan(api: &mut Api, vendors: &[&Vendor]) {
         plan.queue = vendors.iter().find_map(|vendor| vendor.queue).unwrap_or_default();
     }
     if api.kind == Kind::Prepare {
-        (plan.special, plan.words) = (special::TRAILING_OUTPUTS, MAX_WORDS as u8);
+        plan.special = special::TRAILING_OUTPUTS;
+        plan.words = MAX_WORDS as u8;
     }
     if let Some(profiler) = api.profiler.filter(|_| api.kind == Kind::Records) {
         plan.record_texts = profiler.record_texts();

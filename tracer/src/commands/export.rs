@@ -57,6 +57,12 @@ enum Format {
 }
 
 pub fn export(export: &Export) -> Result<ExitCode> {
+    write(export)?.iter().for_each(|remark| say(remark));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Gives what the user should be told.
+pub fn write(export: &Export) -> Result<Vec<String>> {
     if export.columns.is_some() && export.format != Format::Csv {
         bail!(Usage(anyhow!("--columns is only for csv; add --format csv, or drop it")));
     }
@@ -92,14 +98,12 @@ pub fn export(export: &Export) -> Result<ExitCode> {
     });
     let remarks = remarks
         .map_err(|error| error.downcast().map_or_else(|other| other, |Unwritten(cause)| cause));
-    let remarks = remarks.map_err(|error| match error.downcast_ref::<io::Error>() {
+    remarks.map_err(|error| match error.downcast_ref::<io::Error>() {
         Some(cause) if !is_closed_pipe(&error) => {
             anyhow!("the export is cut short: {cause}; make room, or write it elsewhere")
         }
         _ => error,
-    })?;
-    remarks.iter().for_each(|remark| say(remark));
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 /// The files that have been begun, each with its path.
@@ -179,7 +183,8 @@ fn strangers_in(folder: &Path, written: &[(PathBuf, Draft)]) -> Option<String> {
         path.extension().is_some_and(|extension| extension == "json")
             && written.iter().all(|(own, _)| own != path)
     });
-    let (first, others) = (strangers.next()?, strangers.count());
+    let first = strangers.next()?;
+    let others = strangers.count();
     let others = if others == 0 { String::new() } else { format!(" and {others} more") };
     Some(format!(
         "Not of this export: {}{others}. Holistic Trace Analysis would load the whole folder.",

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::stream::*;
 use crate::base::units;
-use crate::commands::export::{Export, export};
+use crate::commands::export::{self, Export};
 use crate::model::summary::{ApiRow, Summary};
 use crate::report::metrics::Family;
 use crate::report::text::memory;
@@ -250,8 +250,10 @@ fn exported(recording: &Path, format: &str) -> PathBuf {
     }
     let output = recording.with_extension(format);
     let [recording, path] = [recording, &output].map(|path| path.to_str().unwrap());
-    export(&Command::parse_from(["export", recording, "--format", format, "-o", path]).export)
-        .unwrap();
+    export::write(
+        &Command::parse_from(["export", recording, "--format", format, "-o", path]).export,
+    )
+    .unwrap();
     output
 }
 

@@ -202,19 +202,19 @@ fn a_thread_that_mostly_waits_is_found_and_one_that_seldom_does_is_not() {
         let mut stream = Stream::new();
         for _ in 0..100 {
             let call = stream.enter(api, &[]);
-            stream.wait(waiting_ms * MILLISECOND);
+            stream.wait(waiting_ms * MILLISECOND + MILLISECOND / 2);
             stream.leave(call, 0);
-            stream.wait((100 - waiting_ms) * MILLISECOND);
+            stream.wait((100 - waiting_ms) * MILLISECOND - MILLISECOND / 2);
         }
         columns(&stream.summary(), "findings", &["text"])
     };
     assert_eq!(
-        findings_with("cuCtxSynchronize", 61),
+        findings_with("cuCtxSynchronize", 60),
         json!([["The main thread waits in syncs 60% of the time"]])
     );
     assert_eq!(findings_with("cuCtxSynchronize", 20), json!([]));
     assert_eq!(
-        findings_with("cuMemcpyDtoH_v2", 16),
+        findings_with("cuMemcpyDtoH_v2", 15),
         json!([["A thread is blocked 15% of the time by 100 synchronous copies"]])
     );
 }

@@ -28,7 +28,7 @@ struct Paced(Process, BufReader<ChildStdout>);
 impl Paced {
     fn idle(rate: u64, threads: u64) -> Result<Self> {
         let mut paced = command(standins(ARCH).join("fleet/paced"));
-        paced.args([rate, threads].map(|it| it.to_string()));
+        paced.args([rate, threads].map(|number| number.to_string()));
         let mut process = Process::spawn(paced.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
         let mut answers = reader(&mut process.stdout);
         wait_for_line(&mut answers, "ready")?;
@@ -65,7 +65,8 @@ pub fn measure(tracer: &Path) -> Result<()> {
     println!("\nA step from idle to full rate under --budget 1%, in %");
     println!("  Slowdown is that of all threads together, after the first 5 s. The last three are");
     println!("  errors: against the workload's count, and against a full trace's percentiles.");
-    let titles = ["slowdown", "seen", "count", "p50", "p99"].map(|it| format!("{it:>9}")).concat();
+    let titles =
+        ["slowdown", "seen", "count", "p50", "p99"].map(|title| format!("{title:>9}")).concat();
     println!("  {:>8}{:>8}{titles}", "calls/s", "threads");
     for threads in [1, 2] {
         for (rate, runs) in RATES {
@@ -76,7 +77,7 @@ pub fn measure(tracer: &Path) -> Result<()> {
                 figures.iter_mut().zip(run).for_each(|(samples, figure)| samples.push(figure));
             }
             if runs > 1 {
-                print_run(rate, threads, figures.map(|it| it.median()), "  median");
+                print_run(rate, threads, figures.map(|samples| samples.median()), "  median");
             }
         }
     }
@@ -85,7 +86,7 @@ pub fn measure(tracer: &Path) -> Result<()> {
 
 fn print_run(rate: u64, threads: u64, figures: [f64; 5], remark: &str) {
     let holds = figures[0] <= 1.0 && figures[2..].iter().all(|error| error.abs() <= 10.0);
-    let figures = figures.map(|it| format!("{it:9.2}")).concat();
+    let figures = figures.map(|figure| format!("{figure:9.2}")).concat();
     println!("  {rate:8}{threads:8}{figures}{remark}{}", if holds { "" } else { "  MISSED" });
 }
 
@@ -100,7 +101,8 @@ fn one_run(tracer: &Path, rate: u64, threads: u64) -> Result<[f64; 5]> {
     let tool = paced.attach(tracer, &["--budget", "1%"])?;
     sleep(Duration::from_secs(1));
     paced.go()?;
-    let (start, end) = (paced.after(SETTLING)?, paced.after(MEASURED)?);
+    let start = paced.after(SETTLING)?;
+    let end = paced.after(MEASURED)?;
     let sampled = paced.end(tool)?;
 
     let slowdown = 100.0 * (end[1] - start[1]) / (end[2] - start[2]);
@@ -109,6 +111,6 @@ fn one_run(tracer: &Path, rate: u64, threads: u64) -> Result<[f64; 5]> {
     let estimate = sampled["sampled"]["estimated_calls"].as_f64().unwrap_or(seen);
     let ratio = |key| number(&sampled[key]) / number(&full[key]);
     let [count, p50, p99] =
-        [estimate / end[0], ratio("p50_ns"), ratio("p99_ns")].map(|it| 100.0 * (it - 1.0));
+        [estimate / end[0], ratio("p50_ns"), ratio("p99_ns")].map(|ratio| 100.0 * (ratio - 1.0));
     Ok([slowdown, 100.0 * seen / end[0], count, p50, p99])
 }

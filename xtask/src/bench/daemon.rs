@@ -36,14 +36,20 @@ impl Daemon {
     }
 
     fn scrape(&self, header: &str) -> Result<Vec<u8>> {
-        let (mut stream, mut answer) = (TcpStream::connect(&self.address)?, Vec::new());
+        let mut stream = TcpStream::connect(&self.address)?;
+        let mut answer = Vec::new();
         stream.write_all(format!("GET /metrics HTTP/1.0\r\n{header}\r\n").as_bytes())?;
         io::copy(&mut stream, &mut answer)?;
         Ok(answer)
     }
 
     fn series(&self, name: &str) -> Result<usize> {
-        Ok(self.scrape("")?.lines().map_while(Result::ok).filter(|it| it.starts_with(name)).count())
+        Ok(self
+            .scrape("")?
+            .lines()
+            .map_while(Result::ok)
+            .filter(|line| line.starts_with(name))
+            .count())
     }
 
     fn cpu_seconds(&self) -> Result<f64> {
@@ -54,7 +60,8 @@ impl Daemon {
 
     /// Waits until it has that many processes, and has closed the links of all others.
     fn report(&self, title: &str, processes: usize) -> Result<()> {
-        let (start, mut before) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut before = 0;
         loop {
             sleep(Duration::from_secs(2));
             let now = self.descriptors()?.len();
@@ -66,18 +73,21 @@ impl Daemon {
             ensure!(start.elapsed().as_secs() < 120, "the daemon never came to rest");
         }
         let field = |text: &str, key: &str| {
-            text.lines()
-                .find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok())
+            text.lines().find_map(|line| {
+                line.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok()
+            })
         };
         let resident = field(&self.file("status")?, "VmRSS:").context("no size")? * 1024.0 / 1e6;
         let descriptors = self.descriptors()?;
-        let maps = descriptors.iter().filter_map(|it| field(it, "memlock:")).sum::<f64>() / 1e6;
+        let maps =
+            descriptors.iter().filter_map(|descriptor| field(descriptor, "memlock:")).sum::<f64>()
+                / 1e6;
         println!("\nThe daemon {title}");
         print_row("resident + maps, MB", format_args!("{resident:8.1} + {maps:.1}"));
         print_row("descriptors", format_args!("{:8}", descriptors.len()));
         print_row("series", format_args!("{:8}", self.series("npu_trace_")?));
-        let (plain, packed) =
-            (self.scrape("")?.len(), self.scrape("Accept-Encoding: gzip\r\n")?.len());
+        let plain = self.scrape("")?.len();
+        let packed = self.scrape("Accept-Encoding: gzip\r\n")?.len();
         print_row("bytes in a scrape, plain and with gzip", format_args!("{plain:8} {packed}"));
         Ok(())
     }
@@ -95,7 +105,7 @@ impl Drop for Launcher {
 
 pub fn measure(tracer: &Path) -> Result<()> {
     let mut shell = command("sh");
-    let libraries = ["acl/classic", "ascend/lib"].map(|it| build::standins(ARCH).join(it));
+    let libraries = ["acl/classic", "ascend/lib"].map(|folder| build::standins(ARCH).join(folder));
     shell.env("LD_LIBRARY_PATH", std::env::join_paths(libraries)?);
     shell.env("PROGRAM", build::standins(ARCH).join("fleet/rank")).process_group(0);
     let mut launcher =
@@ -109,7 +119,8 @@ pub fn measure(tracer: &Path) -> Result<()> {
         &launcher.0.id().to_string(),
     ]);
     let mut process = Process::spawn(daemon.stderr(Stdio::piped()))?;
-    let (mut log, mut line) = (reader(&mut process.stderr), String::new());
+    let mut log = reader(&mut process.stderr);
+    let mut line = String::new();
     log.read_line(&mut line)?;
     let address = line.split('/').nth(2).with_context(|| line.clone())?.to_owned();
     let mut daemon = Daemon { process, address };

@@ -26,7 +26,8 @@ pub fn measure(tracer: &Path) -> Result<()> {
 }
 
 fn torch_start(tracer: &Path) -> Result<()> {
-    let (target, mut starts) = (Target::of(&mut torch_npu("torch_steps.py"))?, Samples::default());
+    let target = Target::of(&mut torch_npu("torch_steps.py"))?;
+    let mut starts = Samples::default();
     for _ in 0..STARTS {
         let start = Instant::now();
         let tool = Tool::attach(tracer, &target, DEFAULTS)?;
@@ -48,7 +49,8 @@ fn torch(tracer: &Path, queue: &str, title: &str) -> Result<()> {
     let [untraced, others @ ..] = in_turns(&mut targets, |target| target.call(STEPS, 1))?;
     release.stop()?;
     let recorded = tool.stop()?;
-    let (calls, bytes) = (recorded.calls() as f64, fs::metadata(targets[1].recording())?.len());
+    let calls = recorded.calls() as f64;
+    let bytes = fs::metadata(targets[1].recording())?.len();
     let [ours, before, profiler] = others.map(|times| times.by_round(&untraced, |a, b| a - b));
 
     println!("\nCPU time of one step of a small model under torch_npu, {title}");
@@ -86,7 +88,7 @@ fn hip(tracer: &Path) -> Result<()> {
         (3, Tool::attach(&released::tracer(), &targets[3], DEFAULTS)?),
         (5, Tool::attach(tracer, &targets[5], DEFAULTS)?),
     ];
-    let [untraced, others @ ..] = in_turns(&mut targets, |it| it.call(LAUNCHES, 1))?;
+    let [untraced, others @ ..] = in_turns(&mut targets, |target| target.call(LAUNCHES, 1))?;
     for (index, tool) in tools {
         tool.stop()?.check_launches(&targets[index])?;
     }

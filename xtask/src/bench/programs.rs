@@ -46,7 +46,8 @@ impl Target {
         let mut process = Process::spawn(program.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
         let mut answers = reader(&mut process.stdout);
         wait_for_line(&mut answers, "ready")?;
-        let (library, folder) = (PathBuf::new(), tempdir()?);
+        let library = PathBuf::new();
+        let folder = tempdir()?;
         Ok(Self { process, answers, library, symbol: "", calls_made: 0, folder })
     }
 
@@ -91,7 +92,8 @@ impl Tool {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = Process::spawn(command)?;
-        let (stdout, stderr) = (reader(&mut process.stdout), reader(&mut process.stderr));
+        let stdout = reader(&mut process.stdout);
+        let stderr = reader(&mut process.stderr);
         Ok(Self { process, stdout, stderr })
     }
 
@@ -156,7 +158,8 @@ impl Tool {
     }
 
     pub fn wait(mut self) -> Result<Outcome> {
-        let (mut stdout, mut stderr) = (String::new(), String::new());
+        let mut stdout = String::new();
+        let mut stderr = String::new();
         self.stdout.read_to_string(&mut stdout)?;
         self.stderr.read_to_string(&mut stderr)?;
         let peak_megabytes = peak_kibibytes(self.process.id())? as f64 * 1024.0 / 1e6;
@@ -181,13 +184,15 @@ impl Outcome {
 
     /// Fails unless the tool saw every call, since a figure for less work would mislead.
     pub fn check_count(&self, target: &Target) -> Result<()> {
-        let (seen, made) = (self.calls(), target.calls_made);
+        let seen = self.calls();
+        let made = target.calls_made;
         ensure!(seen == made, "a tracer counted {seen} of {made} calls to {}", target.symbol);
         Ok(())
     }
 
     pub fn check_launches(&self, target: &Target) -> Result<()> {
-        let (seen, made) = (sum(&self.summary()?["kernels"], "launches"), target.calls_made);
+        let seen = sum(&self.summary()?["kernels"], "launches");
+        let made = target.calls_made;
         ensure!(seen == made, "the tracer counted {seen} of {made} launches");
         Ok(())
     }

@@ -23,7 +23,8 @@ pub fn build() -> Result<()> {
     if tracer().exists() {
         return Ok(());
     }
-    let (folder, archive) = (folder(), folder().join("source.tar"));
+    let folder = folder();
+    let archive = folder.join("source.tar");
     fs::create_dir_all(&folder)?;
     let exported = command("git").args(["archive", COMMIT, "--output"]).arg(&archive).run();
     exported.context(

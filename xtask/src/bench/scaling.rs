@@ -36,7 +36,8 @@ pub fn measure(tracer: &Path) -> Result<()> {
 
 /// Also gives the microseconds for each call, and the peak memory.
 fn record(tracer: &Path, millions: u64) -> Result<(Target, (f64, f64))> {
-    let (threads, mut target) = (cores() as u64, Target::start(&Subject::push())?);
+    let threads = cores() as u64;
+    let mut target = Target::start(&Subject::push())?;
     let tool = Tool::attach(tracer, &target, DEFAULTS)?;
     let microseconds = target.call(millions * 1_000_000 / threads, threads)? / threads as f64;
     let traced = tool.stop()?;
@@ -46,16 +47,17 @@ fn record(tracer: &Path, millions: u64) -> Result<(Target, (f64, f64))> {
 
 /// `words` end in the option that names the output, unless that is the summary.
 fn read(tracer: &Path, words: &[&str], target: &Target) -> Result<(f64, f64)> {
-    let (is_summary, output) =
-        (words.contains(&"--json"), target.recording().with_extension("out"));
+    let is_summary = words.contains(&"--json");
+    let output = target.recording().with_extension("out");
     let mut reader = command(tracer);
     reader.args(words).args((!is_summary).then_some(&output)).arg(target.recording());
     let start = Instant::now();
     let outcome = Tool::spawn(&mut reader)?.wait()?;
     let microseconds = start.elapsed().as_secs_f64() * 1e6 / target.calls_made as f64;
-    match is_summary {
-        true => outcome.check_count(target)?,
-        false => fs::remove_file(output)?,
+    if is_summary {
+        outcome.check_count(target)?;
+    } else {
+        fs::remove_file(output)?;
     }
     Ok((microseconds, outcome.peak_megabytes))
 }

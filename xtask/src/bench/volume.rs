@@ -28,7 +28,8 @@ fn pipeline(tracer: &Path) -> Result<()> {
     );
     for subject in [Subject::push(), Subject::libcuda()] {
         let mut target = Target::start(&subject)?;
-        let (tool, mut rates) = (Tool::attach(tracer, &target, DEFAULTS)?, Samples::default());
+        let tool = Tool::attach(tracer, &target, DEFAULTS)?;
+        let mut rates = Samples::default();
         for _ in 0..ROUNDS {
             let before = tool.reader_seconds()?;
             tool.signal(libc::SIGSTOP);
@@ -46,8 +47,10 @@ fn pipeline(tracer: &Path) -> Result<()> {
 }
 
 fn flood(tracer: &Path) -> Result<()> {
-    let (threads, mut target) = (cores() as u64, Target::start(&Subject::push())?);
-    let (tool, start) = (Tool::attach(tracer, &target, DEFAULTS)?, Instant::now());
+    let threads = cores() as u64;
+    let mut target = Target::start(&Subject::push())?;
+    let tool = Tool::attach(tracer, &target, DEFAULTS)?;
+    let start = Instant::now();
     let mut rates = Samples::default();
     while start.elapsed() < FLOOD {
         rates.push(threads as f64 / target.call(1_000_000, threads)?);

@@ -25,8 +25,11 @@ pub fn target(elf_flags: u32) -> Option<&'static str> {
 
 pub fn registers(target: &str, descriptor: &[u8]) -> Option<Registers> {
     let field = |offset| little_endian(descriptor, offset, 4).map(|value| value as u32);
-    let (rsrc3, rsrc1, is_wave32) = (field(44)?, field(48)?, field(56)? >> 10 & 1 == 1);
-    let (vgpr_blocks, sgpr_field) = ((rsrc1 & 63) + 1, rsrc1 >> 6 & 15);
+    let rsrc3 = field(44)?;
+    let rsrc1 = field(48)?;
+    let is_wave32 = field(56)? >> 10 & 1 == 1;
+    let vgpr_blocks = (rsrc1 & 63) + 1;
+    let sgpr_field = rsrc1 >> 6 & 15;
     let is_any = |starts: &[&str]| starts.iter().any(|start| target.starts_with(start));
     let (arch_vgprs, agprs) = if is_any(&["gfx90a", "gfx94", "gfx95", "gfx9-4"]) {
         // One file, split at an offset.

@@ -116,7 +116,8 @@ mod tests {
 
     #[test]
     fn an_estimate_that_comes_mostly_from_saturated_windows_is_doubted() {
-        let (mut sampling, api) = (super::Sampling::default(), &CATALOG.apis[0]);
+        let mut sampling = super::Sampling::default();
+        let api = &CATALOG.apis[0];
         let mut is_doubted_after = |missed, is_saturated| {
             sampling.add(api, missed, is_saturated);
             sampling.note(1).unwrap().contains("many times higher")

@@ -47,7 +47,7 @@ fn take(rest: &mut &str, wanted: &str) -> Option<char> {
 
 fn word<'a>(rest: &mut &'a str) -> &'a str {
     let text = rest.trim_start();
-    let length = text.find(|it| !is_name_letter(it) && it != '.').unwrap_or(text.len());
+    let length = text.find(|letter| !is_name_letter(letter) && letter != '.').unwrap_or(text.len());
     *rest = &text[length..];
     &text[..length]
 }
@@ -76,7 +76,7 @@ impl Compiler<'_> {
     fn sum(&mut self, rest: &mut &str) -> Result<()> {
         self.depth += 1;
         ensure!(self.depth < MAX_DEPTH, "it is defined by itself, or nested too deeply");
-        self.chain(rest, "+-", |it, rest| it.chain(rest, "*/", Self::factor))?;
+        self.chain(rest, "+-", |parser, rest| parser.chain(rest, "*/", Self::factor))?;
         self.depth -= 1;
         Ok(())
     }
@@ -112,7 +112,8 @@ impl Compiler<'_> {
     }
 
     fn reduction(&mut self, rest: &mut &str) -> Result<()> {
-        let (input, _) = (self.definitions.get(word(rest), self.chip), take(rest, ","));
+        let input = self.definitions.get(word(rest), self.chip);
+        take(rest, ",");
         let Some(Definition::Event { block, id }) = input else {
             bail!("it reduces something other than an event of {}", self.chip);
         };

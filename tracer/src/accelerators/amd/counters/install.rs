@@ -22,8 +22,8 @@ pub fn find_file() -> Option<PathBuf> {
     let root = PathBuf::from(env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into()));
     let chosen = env::var_os("ROCPROFILER_METRICS_PATH").map(PathBuf::from);
     let in_chosen =
-        FILES.iter().filter_map(|it| Some(chosen.as_ref()?.join(it.rsplit('/').next()?)));
-    in_chosen.chain(FILES.map(|it| root.join(it))).find(|path| path.is_file())
+        FILES.iter().filter_map(|file| Some(chosen.as_ref()?.join(file.rsplit('/').next()?)));
+    in_chosen.chain(FILES.map(|file| root.join(file))).find(|path| path.is_file())
 }
 
 pub fn read(path: &Path, all: &mut Definitions) -> Result<()> {
@@ -33,9 +33,10 @@ pub fn read(path: &Path, all: &mut Definitions) -> Result<()> {
         count += usize::from(definition.is_some());
         all.define(name, description, chip, definition);
     };
-    match path.extension().is_some_and(|it| it == "xml") {
-        true => xml(&text, &mut define),
-        false => YamlLoader::load_from_str(&text)?.iter().for_each(|it| yaml(it, &mut define)),
+    if path.extension().is_some_and(|extension| extension == "xml") {
+        xml(&text, &mut define);
+    } else {
+        YamlLoader::load_from_str(&text)?.iter().for_each(|document| yaml(document, &mut define));
     }
     ensure!(count > 0, "it defines no counter in a known form");
     Ok(())
@@ -56,15 +57,17 @@ fn yaml(document: &Yaml, define: Define) {
         None => Definition::event(text(&node["block"]), node["event"].as_i64()?.try_into().ok()?),
     };
     for counter in list(&document["rocprofiler-sdk"]["counters"]) {
-        let (name, description) = (text(&counter["name"]), text(&counter["description"]));
+        let name = text(&counter["name"]);
+        let description = text(&counter["description"]);
         for node in list(&counter["definitions"]) {
             list(&node["architectures"])
-                .for_each(|it| define(name, description, text(it), definition(node)));
+                .for_each(|chip| define(name, description, text(chip), definition(node)));
         }
     }
     // The shape of 2024.
     for (name, counter) in document.as_hash().into_iter().flatten() {
-        let (name, description) = (text(name), text(&counter["description"]));
+        let name = text(name);
+        let description = text(&counter["description"]);
         for (chips, node) in counter["architectures"].as_hash().into_iter().flatten() {
             text(chips)
                 .split('/')
@@ -101,7 +104,7 @@ fn xml(text: &str, define: Define) {
     for (chip, tags) in metrics {
         for tag in tags {
             let [name, description, block, id] = ["name", "descr", "block", "event"]
-                .map(|it| attribute(tag, it).unwrap_or_default());
+                .map(|key| attribute(tag, key).unwrap_or_default());
             define(
                 name,
                 description,

@@ -53,7 +53,7 @@ impl Definition {
     /// `BLOCK:ID`, which means the same on every chip.
     fn spelled_out(name: &str) -> Option<Self> {
         let (block, id) = name.split_once(':')?;
-        Self::event(block, id.bytes().all(|it| it.is_ascii_digit()).then(|| id.parse().ok())??)
+        Self::event(block, id.bytes().all(|byte| byte.is_ascii_digit()).then(|| id.parse().ok())??)
     }
 }
 
@@ -117,7 +117,8 @@ impl Definitions {
 
     /// Those that can count it.
     pub fn chips_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let defined = self.counters.get(name).into_iter().flat_map(|it| it.by_chip.keys());
+        let defined =
+            self.counters.get(name).into_iter().flat_map(|counter| counter.by_chip.keys());
         defined.map(String::as_str).filter(move |chip| self.formula(name, chip).is_ok())
     }
 
@@ -125,9 +126,11 @@ impl Definitions {
         if Definition::spelled_out(name).is_some() || self.chips_of(name).next().is_some() {
             return Ok(());
         }
-        if let Some(chip) = self.counters.get(name).and_then(|it| it.by_chip.keys().next()) {
+        if let Some(chip) =
+            self.counters.get(name).and_then(|counter| counter.by_chip.keys().next())
+        {
             let reason =
-                self.formula(name, chip).err().map(|it| it.to_string()).unwrap_or_default();
+                self.formula(name, chip).err().map(|error| error.to_string()).unwrap_or_default();
             bail!("{name} cannot be counted: {reason}; `npu-trace list --counters` shows what can");
         }
         if name.contains(':') {
@@ -135,9 +138,9 @@ impl Definitions {
         }
         let likeness =
             |other: &str| strsim::jaro_winkler(&name.to_uppercase(), &other.to_uppercase());
-        let mut others: Vec<_> = self.counters.keys().map(|it| (likeness(it), &**it)).collect();
-        others.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let nearest: Vec<_> = others.iter().take(3).map(|it| it.1).collect();
+        let mut nearest: Vec<&str> = self.counters.keys().map(String::as_str).collect();
+        nearest.sort_by(|one, other| likeness(other).total_cmp(&likeness(one)));
+        nearest.truncate(3);
         bail!(
             "there is no counter `{name}`; the nearest are {}. `npu-trace list --counters` shows them all, and BLOCK:ID names any event",
             nearest.join(", ")
@@ -151,7 +154,12 @@ impl Definitions {
             let mut inputs = words.filter(|word| self.counters.contains_key(*word));
             inputs.all(|input| names.iter().any(|name| name == input))
         };
-        let implied = DERIVED.iter().filter(|it| it.1.contains(&chip) && is_implied(it.2));
-        implied.map(|it| it.0).filter(|name| !names.iter().any(|it| it == name)).collect()
+        let implied = DERIVED
+            .iter()
+            .filter(|(_, chips, expression, _)| chips.contains(&chip) && is_implied(expression));
+        implied
+            .map(|(name, ..)| *name)
+            .filter(|name| !names.iter().any(|asked| asked == name))
+            .collect()
     }
 }

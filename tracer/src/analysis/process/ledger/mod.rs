@@ -337,7 +337,9 @@ mod tests {
             let mut ledger = Ledger::default();
             let mut heap = [Some((7, false)), Some((9, false)), None, None, None, None, None, None];
             let mut open_frees: Vec<(u64, usize, Option<Occupant>)> = Vec::new();
-            let (mut allocations, mut frees, mut unknown_frees) = (1, 0, 0);
+            let mut allocations = 1;
+            let mut frees = 0;
+            let mut unknown_frees = 0;
             ledger.allocate(Some(BlockKey::Address(99)), block(0), 0);
             for id in 0..400u64 {
                 let address = random.usize(..heap.len());

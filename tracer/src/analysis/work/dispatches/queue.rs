@@ -36,7 +36,8 @@ impl Queue {
 
     /// Gives how many indices this ring is the first to announce.
     pub fn advance_to(&mut self, rung: u64) -> u64 {
-        let (before, next) = (self.next, self.next.max(rung.saturating_add(1)));
+        let before = self.next;
+        let next = self.next.max(rung.saturating_add(1));
         self.next = next;
         self.unseen.extend(before.max(next.saturating_sub(MAX_ENTRIES as u64))..next);
         while self.unseen.len() > MAX_ENTRIES {

@@ -69,7 +69,8 @@ impl Clocks {
             Clock::Realtime => time - reading(near),
             // The rate comes from the longest span that there is, the offset from a near sample.
             Clock::Ticks => {
-                let (first, last) = (self.samples.front()?, self.samples.back()?);
+                let first = self.samples.front()?;
+                let last = self.samples.back()?;
                 let span_ns = i128::from(last.monotonic_ns) - i128::from(first.monotonic_ns);
                 let scaled = (time - reading(near)).checked_mul(span_ns)?;
                 scaled.checked_div(reading(last) - reading(first))?

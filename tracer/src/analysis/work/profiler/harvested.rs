@@ -86,7 +86,8 @@ impl Harvested {
     /// Sets the two times, and gives the clock that they were on. Zero means "not timed".
     pub fn convert_times(&mut self, clocks: &Clocks) -> Option<Clock> {
         let time = |name| self.number(name).or(self.number("timestamp")).filter(|&time| time != 0);
-        let (start, end) = (time("start")?, time("end")?);
+        let start = time("start")?;
+        let end = time("end")?;
         let clock = clocks.guess(start, self.read_ns)?;
         self.start_ns = clocks.convert(clock, start);
         self.end_ns = clocks.convert(clock, end).max(self.start_ns);
