@@ -25,6 +25,37 @@ mod host {
         assert!(text.contains("Rank 2"), "{text}");
     }
 
+    /// Each tracer has a host name of its own, and traces some of the four ranks.
+    #[test]
+    fn the_late_rank_is_found_in_the_recordings_of_two_hosts() {
+        let mut launcher = Child::ready(answers("ranks").arg("late"));
+        let children = format!("/proc/{0}/task/{0}/children", launcher.pid());
+        let children = std::fs::read_to_string(children).unwrap();
+        let pids = Vec::from_iter(children.split_whitespace());
+        // The late rank is alone on its host, where nothing could be compared with it.
+        let tracers = [("node0", vec![pids[0], pids[1], pids[3]]), ("node1", vec![pids[2]])].map(
+            |(host, pids)| {
+                let mut attach = std::process::Command::new("unshare");
+                attach.args(["--uts", "sh", "-c", r#"hostname "$0" && exec "$@""#, host]);
+                attach.arg(npu_trace().get_program()).arg("attach");
+                Tracer::start(attach.args(pids.iter().flat_map(|pid| ["-p", pid])))
+            },
+        );
+        launcher.go();
+        launcher.answer();
+        launcher.at_gate();
+        let traces = tracers.map(Tracer::stop);
+        assert!(launcher.finish().0.success());
+
+        assert_eq!(finding_kinds(&traces[1].summary), [""; 0]);
+        let files = traces.each_ref().map(|trace| &trace.recording);
+        let summary: Value =
+            text(npu_trace().args(["report", "--json"]).args(files)).parse().unwrap();
+        let finding = row(&summary, "findings", json!({"kind": "late_rank"}));
+        assert_fields(finding, json!({"host": "node1", "pid": pids[2].parse::<u32>().unwrap()}));
+        assert!(string(&finding["text"]).starts_with("Rank 2 arrives last at 40 of"), "{finding}");
+    }
+
     #[test]
     fn ranks_that_take_turns_get_no_finding_and_their_last_calls_are_listed() {
         let (trace, pids) = trace_ranks("turns", &[]);

@@ -17,6 +17,7 @@ use crate::model::summary::{ApiRow, Summary};
 use crate::report::metrics::Family;
 use crate::report::text::memory;
 use crate::report::tui::TopModel;
+use crate::report::tui::testing::{Pane, figures};
 use crate::service::{CollectorConfig, MetricsCollector};
 
 const SEEDS: u64 = 40;
@@ -226,7 +227,12 @@ fn check_top(stream: &Stream, truth: &Truth) {
     let mut top = TopModel::default();
     stream.feed(&mut top);
     top.refresh();
-    assert_eq!(calls_in(&top.apis(None)), truth.calls);
+    let drawn =
+        figures(&top, Pane::Apis, "calls").into_iter().map(|(api, calls)| (api, calls.unwrap()));
+    assert_eq!(Calls::from_iter(drawn), truth.calls);
+    // Where there are several processes, a row has their sum.
+    let memory = figures(&top, Pane::Processes, "memory");
+    assert_eq!(memory.into_values().flatten().max(), Some(truth.live_bytes));
     check_summary(&top.summary, truth);
 }
 

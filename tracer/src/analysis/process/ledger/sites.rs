@@ -154,11 +154,15 @@ impl Sites {
             let unnamed = || Frame { library: site.library.clone(), ..Frame::default() };
             let caller = site.stacks.stack.first().cloned().unwrap_or_else(unnamed);
             let python = own_frame(&site.stacks.python_stack);
-            groups.entry((site.kind, caller, python)).or_default().push(site);
+            // An inlined helper is the caller at many places, and each of those is a site.
+            groups
+                .entry((site.kind, caller, site.stacks.calling_frames(), python))
+                .or_default()
+                .push(site);
         }
-        let rows = groups
-            .into_iter()
-            .map(|((kind, caller, python), sites)| self.row(kind, caller, python, &sites, end_ns));
+        let rows = groups.into_iter().map(|((kind, caller, _, python), sites)| {
+            self.row(kind, caller, python, &sites, end_ns)
+        });
         let mut rows: Vec<_> = rows.collect();
         rows.sort_by_key(|row| {
             Reverse((row.kind != MemoryKind::Reserved, row.live_bytes, row.bytes_at_peak))
@@ -187,7 +191,8 @@ impl Sites {
         let stacks = largest.map(|site| site.stacks.clone()).unwrap_or_default();
         AllocationSiteRow {
             kind,
-            in_pool: is_pool_allocator(&caller),
+            in_pool: is_pool_allocator(&caller)
+                || stacks.calling_frames().iter().any(is_pool_allocator),
             caller,
             python: python.cloned(),
             live_bytes,
