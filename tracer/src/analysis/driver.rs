@@ -65,6 +65,28 @@ struct Followers(u64);
 const _: () = assert!(ANALYZERS.len() < u64::BITS as usize);
 const EVERYONE: Followers = Followers((1 << ANALYZERS.len()) - 1);
 
+impl Followers {
+#[inline(always)]
+fn tell(self, process: &Process, own: &mut [Box<dyn Analyzer>], around: &mut Outside, hook: impl Fn(&mut dyn Analyzer, &mut Context)) {
+        let mut context = Context {
+            process,
+            trace: around.trace,
+            profiled_processes: around.job.profiled_processes,
+            sink: around.sink,
+        };
+        let Followers(mut remaining) = self;
+        while remaining != 0 {
+            let index = remaining.trailing_zeros() as usize;
+            let analyzer = match index.checked_sub(own.len()) {
+                Some(of_job) => &mut around.job.analyzers[of_job],
+                None => &mut own[index],
+            };
+            hook(analyzer.as_mut(), &mut context);
+            remaining &= remaining - 1;
+        }
+}
+}
+
 #[derive(Clone, Copy)]
 struct ApiFollowers {
     entries: Followers,
@@ -136,22 +158,7 @@ impl Driver {
         around: &mut Outside,
         hook: impl Fn(&mut dyn Analyzer, &mut Context),
     ) {
-        let mut context = Context {
-            process: &self.process,
-            trace: around.trace,
-            profiled_processes: around.job.profiled_processes,
-            sink: around.sink,
-        };
-        let Followers(mut remaining) = followers;
-        while remaining != 0 {
-            let index = remaining.trailing_zeros() as usize;
-            let analyzer = match index.checked_sub(self.analyzers.len()) {
-                Some(of_job) => &mut around.job.analyzers[of_job],
-                None => &mut self.analyzers[index],
-            };
-            hook(analyzer.as_mut(), &mut context);
-            remaining &= remaining - 1;
-        }
+followers.tell(&self.process, &mut self.analyzers, around, hook);
     }
 
     pub fn event(&mut self, api: usize, event: &ProbeEvent, around: &mut Outside) {
@@ -195,11 +202,9 @@ impl Driver {
             };
             around.sink.entered(around.job.records.of(call, surroundings, true).clone());
         }
-        self.tell(followers.entries, around, |analyzer, context| {
-            if let Some(call) = context.process.innermost_call(entry.tid) {
-                analyzer.entered(call, context);
-            }
-        });
+if followers.entries.0 != 0 && let Some(call) = self.process.innermost_call(entry.tid) {
+followers.entries.tell(&self.process, &mut self.analyzers, around, |analyzer, context| analyzer.entered(call, context));
+}
         // The helper reports a dispatch from inside its doorbell, which must still be open then.
         if entry.flags & flag::NO_RETURN != 0
             && !self.process.info.has_helper
@@ -238,18 +243,17 @@ impl Driver {
             return;
         }
         let outcome = Outcome::of(call);
-        let mut activities = std::mem::take(&mut self.activities);
         // Without the faster calls, all that the process knows would be wrong.
         if !around.trace.has_only_slow_calls() {
-            self.process.apply(call, outcome, around.exported_sizes, &mut activities);
+            self.process.apply(call, outcome, around.exported_sizes, &mut self.activities);
             if outcome == Outcome::Failed && call.exit.is_none() && !was_running {
                 self.process.missed_result_of(call);
             }
         }
-        let ended = Ended { call, outcome, activities: &activities };
-        self.tell(followers, around, |analyzer, context| analyzer.ended(&ended, context));
+        let Self { process, analyzers, activities, .. } = self;
+        let ended = Ended { call, outcome, activities };
+        followers.tell(process, analyzers, around, |analyzer, context| analyzer.ended(&ended, context));
         activities.clear();
-        self.activities = activities;
     }
 
     /// Dispatches and a profiler's records are matched with all work in order. Where either may

@@ -141,7 +141,7 @@ impl<S: Sink> Analysis<S> {
     }
 
     fn process(&self, id: ProcessId) -> Option<&Process> {
-        self.trace().drivers.get(&id).map(|driver| &driver.process)
+        self.trace().drivers.get(id).map(|driver| &driver.process)
     }
 }
 
@@ -152,6 +152,7 @@ impl<S: Sink> Consumer for Analysis<S> {
         self.sink.check()
     }
 
+    #[inline]
     fn event(&mut self, event: &ProbeEvent) -> Result<()> {
         self.traces[self.current].event(event, &mut self.job, &mut self.sink);
         self.sink.check()

@@ -15,12 +15,8 @@ use crate::recording::merge::Source;
 /// [`Self::check`], which is asked after each item of the stream.
 #[allow(unused_variables, reason = "the names document the hooks")]
 pub trait Sink {
-    fn record(&mut self, record: Record);
-
     /// Records are large, so the analysis only lends them. A sink that keeps one clones it.
-    fn lend(&mut self, record: &Record) {
-        self.record(record.clone());
-    }
+    fn record(&mut self, record: &Record);
 
     /// The record of a call that has ended, with what the record does not say.
     fn call(&mut self, record: &Record, facts: CallFacts) {

@@ -59,7 +59,7 @@ pub fn all(traces: &[Trace], job: &Job, clock: &CommonClock) -> Summary {
 pub fn one_process(trace: &Trace, id: ProcessId, job: &Job) -> Summary {
     let mut summary = Summary::default();
     let mut coverage = Coverage { notes: Vec::new(), ..*trace.gaps.coverage() };
-    if let Some(driver) = trace.drivers.get(&id) {
+    if let Some(driver) = trace.drivers.get(id) {
         add_process(&mut summary, &mut coverage, driver, trace, job);
     }
     Summary { coverage, ..summary }
@@ -72,7 +72,7 @@ fn add_trace(summary: &mut Summary, trace: &Trace, job: &Job, more_evictions: u6
     coverage.lost_events = trace.lost_events();
     let first_api = summary.apis.len();
     let first_running = summary.in_flight.len();
-    for driver in trace.drivers.values() {
+    for driver in trace.drivers.iter() {
         add_process(summary, &mut coverage, driver, trace, job);
     }
     let apis = summary.apis[first_api..].iter().map(|of| &of.row);
@@ -81,7 +81,7 @@ fn add_trace(summary: &mut Summary, trace: &Trace, job: &Job, more_evictions: u6
         running: (summary.in_flight.len() - first_running) as u64,
         cut: apis.filter_map(|api| Some(api.sampled?.cut_calls)).sum(),
     };
-    let tallies = trace.drivers.values().flat_map(|driver| &driver.process.apis);
+    let tallies = trace.drivers.iter().flat_map(|driver| &driver.process.apis);
     trace.gaps.complete(&mut coverage, &trace.info.meta, tallies, untimed);
     coverage
 }

@@ -1,6 +1,8 @@
 //! The bytes inside a chunk. An event is stored as its difference from earlier ones in the chunk.
 
-use anyhow::{Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
 use npu_trace_common::{MAX_BLOBS, MAX_WORDS};
 use rustc_hash::FxHashMap;
 
@@ -26,6 +28,35 @@ struct Pattern {
     values: [u64; 1 + MAX_WORDS],
 }
 
+/// The patterns of each slot. An exit mostly follows its entry, so the latest slot is kept at hand.
+struct Patterns {
+    slot: u32,
+    place: usize,
+    /// Of entries, and of exits.
+    pairs: Vec<[Pattern; 2]>,
+    places: FxHashMap<u32, usize>,
+}
+
+impl Default for Patterns {
+    fn default() -> Self {
+        Self { slot: 0, place: 0, pairs: vec![Default::default()], places: FxHashMap::from_iter([(0, 0)]) }
+    }
+}
+
+impl Patterns {
+    fn switch_to(&mut self, slot: u32) {
+        self.slot = slot;
+        self.place = *self.places.entry(slot).or_insert_with(|| {
+            self.pairs.push(Default::default());
+            self.pairs.len() - 1
+        });
+    }
+
+    fn current(&mut self, is_exit: bool) -> &mut Pattern {
+        &mut self.pairs[self.place][usize::from(is_exit)]
+    }
+}
+
 /// The time of each thread's last entry. That of the latest thread is kept at hand.
 #[derive(Default)]
 struct EntryTimes {
@@ -46,8 +77,7 @@ impl EntryTimes {
 pub struct Codec {
     time_ns: u64,
     threads: EntryTimes,
-    slot: u32,
-    patterns: FxHashMap<(u32, bool), Pattern>,
+    patterns: Patterns,
     room: Option<[u8; NUMBERS_BYTES]>,
 }
 
@@ -102,21 +132,34 @@ impl<'a> Input<'a> {
         self.0.split_off_first().copied()
     }
 
+    #[inline(always)]
     fn number(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
+        let mut byte = self.byte()?;
+        let mut number = u64::from(byte & 0x7f);
+        let mut shift = 7;
+        while byte >= 0x80 {
+            byte = self.byte()?;
+            number |= u64::from(byte & 0x7f).checked_shl(shift)?;
+            shift += 7;
         }
-        None
+        Some(number)
     }
 
+    #[inline(always)]
     fn difference(&mut self, base: u64) -> Option<u64> {
         let folded = self.number()?;
         Some(base.wrapping_add((folded >> 1) ^ (folded & 1).wrapping_neg()))
+    }
+
+    fn blobs(&mut self) -> Option<[Option<Arc<[u8]>>; MAX_BLOBS]> {
+        let present = self.byte()?;
+        let mut blobs = <[_; MAX_BLOBS]>::default();
+        for (index, blob) in blobs.iter_mut().enumerate() {
+            if present & 1 << index != 0 {
+                *blob = Some(self.bytes()?.into());
+            }
+        }
+        Some(blobs)
     }
 
     fn bytes(&mut self) -> Option<&'a [u8]> {
@@ -132,14 +175,16 @@ pub fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
 
 impl Codec {
     pub fn put_event(&mut self, out: &mut Vec<u8>, event: &ProbeEvent) {
-        let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
+let is_new_slot = event.slot != self.patterns.slot;
+if is_new_slot { self.patterns.switch_to(event.slot); }
+let pattern = self.patterns.current(event.is_exit);
         let shape = [event.depth, event.flags, event.word_count];
         let blobs =
             event.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
         let bit = |bit, is_set| if is_set { bit } else { 0 };
         let head = bit(IS_EXIT, event.is_exit)
             | bit(NEW_TID, event.tid != self.threads.tid)
-            | bit(NEW_SLOT, event.slot != self.slot)
+            | bit(NEW_SLOT, is_new_slot)
             | bit(NEW_SHAPE, shape != pattern.shape)
             | bit(HAS_BLOBS, blobs != 0)
             | bit(HAS_STACKS, event.stacks != 0);
@@ -183,20 +228,20 @@ impl Codec {
         }
         pattern.shape = shape;
         self.time_ns = event.time_ns;
-        self.slot = event.slot;
     }
 
+    #[inline(always)]
     fn take_event(&mut self, head: u8, input: &mut Input, event: &mut ProbeEvent) -> Option<Item> {
         if head & NEW_TID != 0 {
             self.threads.switch_to(input.difference(self.threads.tid.into())? as u32);
         }
         if head & NEW_SLOT != 0 {
-            self.slot = input.number()? as u32;
+            self.patterns.switch_to(input.number()? as u32);
         }
         event.is_exit = head & IS_EXIT != 0;
         event.tid = self.threads.tid;
-        event.slot = self.slot;
-        let pattern = self.patterns.entry((event.slot, event.is_exit)).or_default();
+        event.slot = self.patterns.slot;
+        let pattern = self.patterns.current(event.is_exit);
         if head & NEW_SHAPE != 0 {
             pattern.shape = [input.byte()?, input.byte()?, input.byte()?];
         }
@@ -217,10 +262,10 @@ impl Codec {
             *entry_ns = event.time_ns;
         }
         event.stacks = if head & HAS_STACKS != 0 { input.number()? as u32 } else { 0 };
-        let blobs = if head & HAS_BLOBS != 0 { input.byte()? } else { 0 };
-        for index in 0..MAX_BLOBS {
-            event.blobs[index] =
-                if blobs & 1 << index != 0 { Some(input.bytes()?.into()) } else { None };
+        if head & HAS_BLOBS != 0 {
+            event.blobs = input.blobs()?;
+        } else if event.blobs.iter().any(Option::is_some) {
+            event.blobs = Default::default();
         }
         Some(Item::Event)
     }
@@ -247,23 +292,31 @@ impl Decoder {
         Self { content, ..Self::default() }
     }
 
+    /// Hands the events that come next to `take`, for as long as it says that it has taken them.
+    /// Gives the first item that was not taken, unless the chunk has ended.
+    ///
     /// The chunk's checksum was right, so what cannot be read here is not damage.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Item>> {
+    pub fn next(&mut self, take: &mut impl FnMut(&mut ProbeEvent) -> Result<bool>) -> Result<Option<Item>> {
+        const UNKNOWN: &str = "it holds an item that this version does not know; upgrade npu-trace";
         let mut input = Input(&self.content[self.position..]);
-        let Some(head) = input.byte() else { return Ok(None) };
-        let item = match head {
-            ..SPARE => self.codec.take_event(head, &mut input, &mut self.event),
-            METADATA => {
-                input.bytes().and_then(|json| serde_json::from_slice(json).ok()).map(Item::Metadata)
+        let item = loop {
+            match input.byte() {
+                None => break None,
+                Some(head @ ..SPARE) => {
+                    ensure!(self.codec.take_event(head, &mut input, &mut self.event).is_some(), UNKNOWN);
+                    if !take(&mut self.event)? {
+                        break Some(Item::Event);
+                    }
+                }
+                Some(METADATA) => {
+                    let metadata = input.bytes().and_then(|json| serde_json::from_slice(json).ok());
+                    break Some(Item::Metadata(metadata.context(UNKNOWN)?));
+                }
+                Some(_) => bail!(UNKNOWN),
             }
-            _ => None,
         };
         self.position = self.content.len() - input.0.len();
-        ensure!(
-            item.is_some(),
-            "it holds an item that this version does not know; upgrade npu-trace"
-        );
         Ok(item)
     }
 }

@@ -20,7 +20,7 @@ pub fn read(path: &Path, consumer: &mut impl Consumer) -> Result<()> {
 
 pub fn read_from(input: impl Read, consumer: &mut impl Consumer) -> Result<()> {
     let mut reader = Reader::new(input)?;
-    while let Some(item) = reader.next()? {
+    while let Some(item) = reader.next(|event| consumer.event(event).map(|()| true))? {
         reader.give(&item, consumer)?;
     }
     Ok(())
@@ -80,11 +80,12 @@ impl<R: Read> Reader<R> {
         Ok(Self { chunks, decoder: Decoder::default(), has_seen_end: false, is_exhausted: false })
     }
 
-    /// Damage and an early end come as gaps.
+    /// Gives the next item that `take` does not take. Events are nearly all of a recording, and
+    /// go to `take` in a tight loop. Damage and an early end come as gaps.
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Item>> {
+    pub fn next(&mut self, mut take: impl FnMut(&mut ProbeEvent) -> Result<bool>) -> Result<Option<Item>> {
         loop {
-            if let Some(item) = self.decoder.next()? {
+            if let Some(item) = self.decoder.next(&mut take)? {
                 self.has_seen_end |=
                     matches!(&item, Item::Metadata(metadata) if **metadata == Metadata::End);
                 return Ok(Some(item));

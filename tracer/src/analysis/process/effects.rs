@@ -161,13 +161,18 @@ impl Process {
 /// The size of a block, a copy or a fill, in however many dimensions the call gives it.
 fn extent(call: Call) -> Option<u64> {
     let api = call.api();
-    let first = [Role::Bytes, Role::Width, Role::Pitch].into_iter().find(|&role| api.has(role))?;
     // An allocation is as wide as its pitch, while a copy leaves the padding out.
-    let first =
-        if api.kind == Kind::Allocate && api.has(Role::Pitch) { Role::Pitch } else { first };
-    let mut others = [Role::Height, Role::Depth].into_iter().filter(|&role| api.has(role));
-    let width = call.number(first)?.checked_mul(api.element_bytes)?;
-    others.try_fold(width, |bytes, role| bytes.checked_mul(call.number(role)?))
+    let is_padded = api.kind == Kind::Allocate && api.has(Role::Pitch);
+    let width = if api.has(Role::Bytes) && !is_padded {
+        Role::Bytes
+    } else if api.has(Role::Width) && !is_padded {
+        Role::Width
+    } else {
+        Role::Pitch
+    };
+    let factor = |role| if api.has(role) { call.number(role) } else { Some(1) };
+    let row_bytes = call.number(width)?.checked_mul(api.element_bytes)?;
+    row_bytes.checked_mul(factor(Role::Height)?)?.checked_mul(factor(Role::Depth)?)
 }
 
 fn direction(call: Call, ledger: &Ledger) -> Direction {

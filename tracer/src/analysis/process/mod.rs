@@ -82,6 +82,7 @@ impl Process {
     }
 
     /// Opens a call of the API at this place in `apis`.
+    #[inline]
     pub fn enter(&mut self, api: usize, entry: &ProbeEvent, id: u64, trace: &TraceInfo) {
         self.threads.count(entry);
         let open = self.open.begin(&self.apis[api].api, entry, id);
@@ -136,8 +137,7 @@ impl Process {
 
     /// Outermost first.
     pub fn calls_on(&self, tid: u32) -> impl DoubleEndedIterator<Item = Call<'_>> + Clone {
-        let on_thread = self.open.iter().filter(move |open| open.entry.tid == tid);
-        Vec::from_iter(on_thread.map(|open| Call { open, exit: None })).into_iter()
+self.open.of_thread(tid).iter().map(|open| Call { open, exit: None })
     }
 
     pub fn innermost_call(&self, tid: u32) -> Option<Call<'_>> {

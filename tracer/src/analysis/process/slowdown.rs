@@ -10,6 +10,7 @@ use crate::model::event::ProbeEvent;
 const MAX_SHARE: f64 = 0.99;
 
 struct Thread {
+ tid: u32,
     calls: u64,
     first_ns: u64,
     last_ns: u64,
@@ -17,24 +18,40 @@ struct Thread {
 
 /// Threads beyond the limit are left out of the estimate, and are not counted as evictions.
 #[derive(Default)]
-pub struct ThreadShares(Bounded<u32, Thread>);
+pub struct ThreadShares {
+    threads: Vec<Thread>,
+    places: Bounded<u32, usize>,
+    /// Calls come in runs from one thread, which then needs no lookup.
+    latest: usize,
+}
 
 impl ThreadShares {
+    #[inline]
     pub fn count(&mut self, entry: &ProbeEvent) {
-        let first = || Thread { calls: 0, first_ns: entry.time_ns, last_ns: 0 };
-        if let Some(thread) = self.0.get_or_insert_with(entry.tid, first) {
+        if self.threads.get(self.latest).is_none_or(|thread| thread.tid != entry.tid) {
+            self.switch_to(entry);
+        }
+        if let Some(thread) = self.threads.get_mut(self.latest) {
             thread.calls += 1;
             thread.last_ns = entry.time_ns;
         }
     }
 
+    fn switch_to(&mut self, entry: &ProbeEvent) {
+        let place = self.places.get_or_insert_with(entry.tid, || {
+            self.threads.push(Thread { tid: entry.tid, calls: 0, first_ns: entry.time_ns, last_ns: 0 });
+            self.threads.len() - 1
+        });
+        self.latest = place.map_or(usize::MAX, |place| *place);
+    }
+
     /// The time with probes over the time without, less one.
     pub fn slowdown(&self, added_ns: u64, wall_ns: u64) -> f64 {
         let wall_ns = wall_ns.max(1) as f64;
-        let busiest = self.0.values().map(|thread| thread.calls).max().unwrap_or(0);
-        let calls: u64 = self.0.values().map(|thread| thread.calls).sum();
+        let busiest = self.threads.iter().map(|thread| thread.calls).max().unwrap_or(0);
+        let calls: u64 = self.threads.iter().map(|thread| thread.calls).sum();
         let active = |thread: &Thread| thread.last_ns.saturating_sub(thread.first_ns) as f64;
-        let active_ns: f64 = self.0.values().map(active).sum();
+        let active_ns: f64 = self.threads.iter().map(active).sum();
         // Short threads that follow one another are as one.
         let own_part = (busiest as f64 / calls.max(1) as f64).max(wall_ns / active_ns.max(wall_ns));
         let share = (added_ns as f64 * own_part / wall_ns).min(MAX_SHARE);

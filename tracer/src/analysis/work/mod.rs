@@ -189,14 +189,16 @@ impl Work {
         );
     }
 
-    #[inline]
+    #[inline(always)]
     fn give_out_dispatched(&mut self, context: &mut Context) {
         if self.dispatches.has_finished_work() {
-            let mut finish = finisher(&mut self.totals, context.sink);
-            self.dispatches
-                .take_finished(context.process.info.pid)
-                .for_each(|record| finish(record, 1));
+            self.give_out_finished(context);
         }
+    }
+
+    fn give_out_finished(&mut self, context: &mut Context) {
+        let mut finish = finisher(&mut self.totals, context.sink);
+        self.dispatches.take_finished(context.process.info.pid).for_each(|record| finish(record, 1));
     }
 }
 

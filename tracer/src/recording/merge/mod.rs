@@ -16,7 +16,7 @@ pub use clock::{CommonClock, Placement, since_epoch_ns};
 
 use super::codec::Item;
 use super::reader::{Reader, cannot_read, open};
-use crate::model::event::{Consumer, Meta, Metadata};
+use crate::model::event::{Consumer, Meta, Metadata, ProbeEvent};
 use crate::model::summary::RecordingId;
 
 /// How far one recording may run ahead of the others. Switching at every event would be slow.
@@ -106,7 +106,7 @@ impl<R: Read> Input<R> {
     fn begin(path: PathBuf, input: R) -> Result<Self> {
         let reader = Reader::new(input)?;
         let mut input = Self { path, reader, source: Source::default(), held: Vec::new() };
-        while let Some(item) = input.reader.next()? {
+        while let Some(item) = input.reader.next(|_| Ok(false))? {
             let is_gap =
                 matches!(&item, Item::Metadata(metadata) if matches!(**metadata, Metadata::Gap(_)));
             input.held.push(item);
@@ -128,27 +128,34 @@ impl<R: Read> Input<R> {
     fn play_until(&mut self, until_ns: u64, consumer: &mut impl Consumer) -> Result<Option<u64>> {
         let mut held = std::mem::take(&mut self.held);
         held.drain(..).try_for_each(|item| self.give(item, consumer))?;
-        while let Some(item) = self.reader.next()? {
+        let shift_ns = self.source.clock.shift_ns;
+        let own_limit_ns = until_ns.saturating_sub_signed(shift_ns);
+        loop {
+            let give_if_due = |event: &mut ProbeEvent| {
+                let is_due = event.time_ns <= own_limit_ns;
+                if is_due {
+                    event.shift(shift_ns);
+                    consumer.event(event)?;
+                }
+                Ok(is_due)
+            };
+            let Some(item) = self.reader.next(give_if_due)? else { return Ok(None) };
             let own_ns = match &item {
-                Item::Event => Some(self.reader.event().time_ns),
+                Item::Event => self.reader.event().time_ns,
                 Item::Metadata(metadata) => match **metadata {
-                    Metadata::Clock(sample) => Some(sample.monotonic_ns),
-                    _ => None,
+                    Metadata::Clock(sample) => sample.monotonic_ns,
+                    _ => 0,
                 },
             };
-            let time_ns =
-                own_ns.map(|own_ns| own_ns.saturating_add_signed(self.source.clock.shift_ns));
-            if time_ns > Some(until_ns) {
+            if own_ns > own_limit_ns {
                 held.push(item);
                 self.held = held;
-                return Ok(time_ns);
+                return Ok(Some(own_ns.saturating_add_signed(shift_ns)));
             }
             self.give(item, consumer)?;
         }
-        Ok(None)
     }
 
-    #[inline]
     fn give(&mut self, mut item: Item, consumer: &mut impl Consumer) -> Result<()> {
         let shift_ns = self.source.clock.shift_ns;
         match &mut item {

@@ -1,9 +1,11 @@
 //! One live trace or one recording: its slots, its processes, and what it has missed.
 
-use std::collections::BTreeMap;
+mod drivers;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use drivers::Drivers;
 use rustc_hash::FxHashMap;
 
 use super::analyzer::End;
@@ -37,17 +39,18 @@ impl TraceInfo {
     }
 }
 
-/// What a slot stands for: a process, and the place of an API in its table.
+/// What a slot stands for: a process, the place of its driver, and that of an API in its table.
 #[derive(Clone, Copy)]
 struct SlotOwner {
     process: ProcessId,
+    driver: usize,
     api: usize,
 }
 
 #[derive(Default)]
 pub struct Trace {
     pub info: TraceInfo,
-    pub drivers: BTreeMap<ProcessId, Driver>,
+    pub drivers: Drivers,
     pub gaps: Gaps,
     slots: BySlot<SlotOwner>,
     /// The ranks of a job have the same rows, which are parsed once.
@@ -59,7 +62,7 @@ impl Trace {
     #[inline]
     pub fn event(&mut self, event: &ProbeEvent, job: &mut Job, sink: &mut dyn Sink) {
         if let Some(slot) = self.slots.get(event.slot)
-            && let Some(driver) = self.drivers.get_mut(&slot.process)
+            && let Some(driver) = self.drivers.at(slot.driver)
         {
             let exported_sizes = &mut self.exported_sizes;
             driver.event(
@@ -86,7 +89,7 @@ impl Trace {
             Metadata::Api { slot, process, row } => return self.define(*slot, *process, row, job),
             Metadata::Totals(totals) => {
                 if let Some(slot) = self.slots.get(totals.slot)
-                    && let Some(driver) = self.drivers.get_mut(&slot.process)
+                    && let Some(driver) = self.drivers.at(slot.driver)
                 {
                     driver.process.apis[slot.api].totals = totals.clone();
                 }
@@ -95,10 +98,7 @@ impl Trace {
             Metadata::Gap(gap) => {
                 self.gaps.add(gap);
                 if let Some(missed) = gap.missed_frees {
-                    let processes = self.drivers.values_mut().map(|driver| &mut driver.process);
-                    for process in processes.filter(|process| process.info.pid == missed.pid) {
-                        process.ledger.may_have_missed_frees(missed.since_ns);
-                    }
+self.drivers.for_each_in(.., |Driver { process, .. }| { if process.info.pid == missed.pid { process.ledger.may_have_missed_frees(missed.since_ns); } });
                 }
             }
             Metadata::Observation(observation) => job.observe(observation, &self.info.source),
@@ -129,18 +129,19 @@ impl Trace {
     }
 
     pub fn forget(&mut self, id: ProcessId, job: &mut Job) {
-        if let Some(driver) = self.drivers.remove(&id) {
+        if let Some(driver) = self.drivers.remove(id) {
+self.slots.remove_if(|slot| slot.process == id);
             job.forget(&driver.process.owner);
         }
     }
 
     pub fn slot(&self, slot: u32) -> Option<(ProcessId, &Arc<Api>)> {
         let slot = self.slots.get(slot)?;
-        Some((slot.process, &self.drivers.get(&slot.process)?.process.apis.get(slot.api)?.api))
+        Some((slot.process, &self.drivers.get(slot.process)?.process.apis.get(slot.api)?.api))
     }
 
     pub fn lost_events(&self) -> u64 {
-        let tallies = self.drivers.values().flat_map(|driver| &driver.process.apis);
+        let tallies = self.drivers.iter().flat_map(|driver| &driver.process.apis);
         tallies.fold(0, |sum, tally| sum.saturating_add(tally.totals.lost_events))
     }
 
@@ -154,18 +155,16 @@ impl Trace {
     ) {
         let exported_sizes = &mut self.exported_sizes;
         let mut around = Outside { trace: &self.info, exported_sizes, job, sink };
-        for (_, driver) in self.drivers.range_mut(ids) {
-            work(driver, &mut around);
-        }
+self.drivers.for_each_in(ids, |driver| work(driver, &mut around));
     }
 
     fn describe(&mut self, info: &Arc<ProcessInfo>, job: &mut Job) {
-        let known = self.drivers.len();
-        if known >= MAX_PROCESSES && !self.drivers.contains_key(&info.id) {
+        let known = self.drivers.count();
+        if known >= MAX_PROCESSES && self.drivers.get(info.id).is_none() {
             return self.gaps.count_eviction();
         }
         let source = &self.info.source;
-        let driver = self.drivers.entry(info.id).or_insert_with(|| {
+        let driver = self.drivers.get_or_insert_with(info.id, || {
             // Each recording numbers its processes by itself, and the summary needs one numbering.
             let in_merge = (source.origin.recording * MAX_PROCESSES + known) as ProcessId;
             let owner = PerProcess {
@@ -183,7 +182,7 @@ impl Trace {
     }
 
     fn define(&mut self, slot: u32, id: ProcessId, row: &Arc<str>, job: &Job) -> Result<()> {
-        let Some(driver) = self.drivers.get_mut(&id) else { return Ok(()) };
+        let (Some(place), Some(driver)) = (self.drivers.place_of(id), self.drivers.get_mut(id)) else { return Ok(()) };
         // Each chunk of a recording repeats the definitions that it needs.
         let known = self.slots.get(slot).filter(|known| known.process == id);
         if known.is_some_and(|known| driver.process.apis[known.api].api.row == *row) {
@@ -199,12 +198,12 @@ impl Trace {
             }
         };
         self.slots
-            .insert(slot, SlotOwner { process: id, api: driver.add_api(api, &self.info, job) });
+            .insert(slot, SlotOwner { process: id, driver: place, api: driver.add_api(api, &self.info, job) });
         Ok(())
     }
 
     fn count_missed_calls(&mut self, window: &SampleWindow) {
-        let Some(Driver { process, .. }) = self.drivers.get_mut(&window.process) else { return };
+        let Some(Driver { process, .. }) = self.drivers.get_mut(window.process) else { return };
         for calls in &window.calls {
             if let Some(slot) =
                 self.slots.get(calls.slot).filter(|slot| slot.process == window.process)
