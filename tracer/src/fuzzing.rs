@@ -10,7 +10,7 @@ use crate::report::text::screen;
 struct Discard;
 
 impl Sink for Discard {
-    fn record(&mut self, _record: Record) {}
+    fn record(&mut self, _record: &Record) {}
 }
 
 /// Reads any bytes as a recording, and again as the content of one sound chunk.

@@ -96,13 +96,13 @@ impl Delivery {
 }
 
 impl Sink for Delivery {
-    fn record(&mut self, record: Record) {
-        self.call_back(Site::Exit, &record);
+    fn record(&mut self, record: &Record) {
+        self.call_back(Site::Exit, record);
         if !self.kinds.contains(&record.activity.kind()) {
             return;
         }
         if self.queue.len() < MAX_QUEUED {
-            self.queue.push_back(record);
+            self.queue.push_back(record.clone());
         } else {
             self.dropped += 1;
         }
@@ -239,8 +239,8 @@ pub fn read_recording(
 ) -> Result<Vec<String>, Error> {
     struct Each<F>(F);
     impl<F: FnMut(Record)> Sink for Each<F> {
-        fn record(&mut self, record: Record) {
-            self.0(record);
+        fn record(&mut self, record: &Record) {
+            self.0(record.clone());
         }
     }
     let mut analysis = Analysis::new(Each(each));

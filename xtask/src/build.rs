@@ -39,7 +39,15 @@ pub fn tracer(architecture: &str) -> Result<PathBuf> {
 
 /// The unit and integration tests of the tracer's package. Builds its examples as well.
 pub fn package_tests() -> Result<Vec<Executable>> {
-    tests_of(release(HOST, "npu-trace")?.args(["--tests", "--examples"]))
+    // The whole crate is compiled again for its unit tests. Optimising it would take minutes, and
+    // would save them seconds. Its dependencies stay those of the release build.
+    let own = ["opt-level=0", "debug-assertions=true", "overflow-checks=true"];
+    let mut unit = cargo("test");
+    unit.args(["--no-run", "--release", "--package", "npu-trace"]);
+    unit.args(own.map(|setting| format!("--config=profile.release.package.npu-trace.{setting}")));
+    let mut tests = tests_of(unit.args(["--lib"]))?;
+    tests.extend(tests_of(release(HOST, "npu-trace")?.args(["--test=library", "--examples"]))?);
+    Ok(tests)
 }
 
 fn tests_of(build: &mut Command) -> Result<Vec<Executable>> {

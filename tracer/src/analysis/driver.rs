@@ -66,8 +66,14 @@ const _: () = assert!(ANALYZERS.len() < u64::BITS as usize);
 const EVERYONE: Followers = Followers((1 << ANALYZERS.len()) - 1);
 
 impl Followers {
-#[inline(always)]
-fn tell(self, process: &Process, own: &mut [Box<dyn Analyzer>], around: &mut Outside, hook: impl Fn(&mut dyn Analyzer, &mut Context)) {
+    #[inline(always)]
+    fn tell(
+        self,
+        process: &Process,
+        own: &mut [Box<dyn Analyzer>],
+        around: &mut Outside,
+        hook: impl Fn(&mut dyn Analyzer, &mut Context),
+    ) {
         let mut context = Context {
             process,
             trace: around.trace,
@@ -84,7 +90,7 @@ fn tell(self, process: &Process, own: &mut [Box<dyn Analyzer>], around: &mut Out
             hook(analyzer.as_mut(), &mut context);
             remaining &= remaining - 1;
         }
-}
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -158,7 +164,7 @@ impl Driver {
         around: &mut Outside,
         hook: impl Fn(&mut dyn Analyzer, &mut Context),
     ) {
-followers.tell(&self.process, &mut self.analyzers, around, hook);
+        followers.tell(&self.process, &mut self.analyzers, around, hook);
     }
 
     pub fn event(&mut self, api: usize, event: &ProbeEvent, around: &mut Outside) {
@@ -202,9 +208,16 @@ followers.tell(&self.process, &mut self.analyzers, around, hook);
             };
             around.sink.entered(around.job.records.of(call, surroundings, true).clone());
         }
-if followers.entries.0 != 0 && let Some(call) = self.process.innermost_call(entry.tid) {
-followers.entries.tell(&self.process, &mut self.analyzers, around, |analyzer, context| analyzer.entered(call, context));
-}
+        if followers.entries.0 != 0
+            && let Some(call) = self.process.innermost_call(entry.tid)
+        {
+            followers.entries.tell(
+                &self.process,
+                &mut self.analyzers,
+                around,
+                |analyzer, context| analyzer.entered(call, context),
+            );
+        }
         // The helper reports a dispatch from inside its doorbell, which must still be open then.
         if entry.flags & flag::NO_RETURN != 0
             && !self.process.info.has_helper
@@ -252,7 +265,8 @@ followers.entries.tell(&self.process, &mut self.analyzers, around, |analyzer, co
         }
         let Self { process, analyzers, activities, .. } = self;
         let ended = Ended { call, outcome, activities };
-        followers.tell(process, analyzers, around, |analyzer, context| analyzer.ended(&ended, context));
+        followers
+            .tell(process, analyzers, around, |analyzer, context| analyzer.ended(&ended, context));
         activities.clear();
     }
 

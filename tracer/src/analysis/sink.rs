@@ -20,7 +20,7 @@ pub trait Sink {
 
     /// The record of a call that has ended, with what the record does not say.
     fn call(&mut self, record: &Record, facts: CallFacts) {
-        self.lend(record);
+        self.record(record);
     }
 
     /// Without this, the records of calls may lack their arguments, result, stream and device.
@@ -91,7 +91,7 @@ pub struct CallFacts {
 pub struct NoRecords;
 
 impl Sink for NoRecords {
-    fn record(&mut self, _record: Record) {}
+    fn record(&mut self, _record: &Record) {}
 
     fn wants_calls(&self) -> bool {
         false

@@ -203,8 +203,6 @@ pub struct Api {
     pub register_words: usize,
     pub memory: Option<MemoryKind>,
     pub direction: Option<Direction>,
-    /// The `resource=` or `step=` of the row.
-    pub subject: String,
     pub resource: Option<Resource>,
     pub step: Option<Step>,
     /// A symbol that the file must define too, where the name alone is ambiguous.

@@ -248,15 +248,6 @@ impl<'a> Call<'a> {
         Record { activity, pid, tid: Some(self.tid()), correlation_id: Some(self.open.id) }
     }
 
-    /// The parts of the record that the call alone decides.
-    #[cfg(test)]
-    pub fn to_record(self) -> record::Call {
-        let mut record = blank_record(self.api());
-        self.fill_in(&mut record);
-        self.fill_in_arguments(&mut record);
-        record
-    }
-
     /// `record` must be of the same API.
     fn fill_in(self, record: &mut record::Call) {
         record.parent_id = self.open.parent_id;

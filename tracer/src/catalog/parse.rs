@@ -34,7 +34,6 @@ pub fn row(row: &str, arch: Arch, vendors: &[&Vendor]) -> Result<Api> {
         register_words: arch.argument_registers(),
         memory: None,
         direction: None,
-        subject: String::new(),
         resource: None,
         step: None,
         requires_symbol: None,
@@ -87,7 +86,6 @@ fn set_attribute(api: &mut Api, attribute: &str, vendors: &[&Vendor]) -> Result<
             api.resource = Some(Resource::from_name(value).context("no such resource")?)
         }
         ("step", value) => {
-            api.subject = value.into();
             api.step = Some(Step::from_name(value).context("no such step")?);
         }
         ("beside", value) => api.requires_symbol = Some(value.into()),

@@ -6,7 +6,7 @@ mod config;
 mod daemon;
 mod diff;
 mod doctor;
-mod export;
+pub mod export;
 mod hsa_helper;
 mod inventory;
 mod manual;

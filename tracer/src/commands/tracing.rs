@@ -33,7 +33,7 @@ pub fn summary_text(summary: &Summary, display: &OutputArgs, apis: &[String]) ->
 struct Printer(Option<Lines<BufWriter<Box<dyn Write>>>>);
 
 impl Sink for Printer {
-    fn record(&mut self, record: Record) {
+    fn record(&mut self, record: &Record) {
         if let Some(lines) = &mut self.0 {
             lines.record(record);
         }

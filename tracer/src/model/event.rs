@@ -55,8 +55,10 @@ impl ProbeEvent {
     /// Moves its times onto another clock.
     #[inline]
     pub fn shift(&mut self, by_ns: i64) {
- if by_ns == 0 { return; }
-       self.time_ns = self.time_ns.saturating_add_signed(by_ns);
+        if by_ns == 0 {
+            return;
+        }
+        self.time_ns = self.time_ns.saturating_add_signed(by_ns);
         if self.is_exit {
             self.first = self.first.saturating_add_signed(by_ns);
         }

@@ -39,7 +39,12 @@ struct Patterns {
 
 impl Default for Patterns {
     fn default() -> Self {
-        Self { slot: 0, place: 0, pairs: vec![Default::default()], places: FxHashMap::from_iter([(0, 0)]) }
+        Self {
+            slot: 0,
+            place: 0,
+            pairs: vec![Default::default()],
+            places: FxHashMap::from_iter([(0, 0)]),
+        }
     }
 }
 
@@ -175,9 +180,11 @@ pub fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
 
 impl Codec {
     pub fn put_event(&mut self, out: &mut Vec<u8>, event: &ProbeEvent) {
-let is_new_slot = event.slot != self.patterns.slot;
-if is_new_slot { self.patterns.switch_to(event.slot); }
-let pattern = self.patterns.current(event.is_exit);
+        let is_new_slot = event.slot != self.patterns.slot;
+        if is_new_slot {
+            self.patterns.switch_to(event.slot);
+        }
+        let pattern = self.patterns.current(event.is_exit);
         let shape = [event.depth, event.flags, event.word_count];
         let blobs =
             event.blobs.iter().rev().fold(0, |bits, blob| bits << 1 | u8::from(blob.is_some()));
@@ -297,14 +304,20 @@ impl Decoder {
     ///
     /// The chunk's checksum was right, so what cannot be read here is not damage.
     #[inline]
-    pub fn next(&mut self, take: &mut impl FnMut(&mut ProbeEvent) -> Result<bool>) -> Result<Option<Item>> {
+    pub fn next(
+        &mut self,
+        take: &mut impl FnMut(&mut ProbeEvent) -> Result<bool>,
+    ) -> Result<Option<Item>> {
         const UNKNOWN: &str = "it holds an item that this version does not know; upgrade npu-trace";
         let mut input = Input(&self.content[self.position..]);
         let item = loop {
             match input.byte() {
                 None => break None,
                 Some(head @ ..SPARE) => {
-                    ensure!(self.codec.take_event(head, &mut input, &mut self.event).is_some(), UNKNOWN);
+                    ensure!(
+                        self.codec.take_event(head, &mut input, &mut self.event).is_some(),
+                        UNKNOWN
+                    );
                     if !take(&mut self.event)? {
                         break Some(Item::Event);
                     }

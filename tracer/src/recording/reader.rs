@@ -83,7 +83,10 @@ impl<R: Read> Reader<R> {
     /// Gives the next item that `take` does not take. Events are nearly all of a recording, and
     /// go to `take` in a tight loop. Damage and an early end come as gaps.
     #[inline]
-    pub fn next(&mut self, mut take: impl FnMut(&mut ProbeEvent) -> Result<bool>) -> Result<Option<Item>> {
+    pub fn next(
+        &mut self,
+        mut take: impl FnMut(&mut ProbeEvent) -> Result<bool>,
+    ) -> Result<Option<Item>> {
         loop {
             if let Some(item) = self.decoder.next(&mut take)? {
                 self.has_seen_end |=

@@ -123,9 +123,9 @@ impl Job {
     fn use_blocks(&mut self, heap: &mut Heap) {
         let address = self.random.u64(1..8) << 32;
         let bytes = self.random.u64(1..1 << 30);
-        if heap.blocks.contains_key(&address) {
-            if self.call("cuMemFree_v2", &[("address", address)]) {
-                heap.blocks.remove(&address);
+        if let Some(held) = heap.blocks.remove(&address) {
+            if !self.call("cuMemFree_v2", &[("address", address)]) {
+                heap.blocks.insert(address, held);
             }
         } else if self.call("cuMemAlloc_v2", &[("address", address), ("bytes", bytes)]) {
             heap.blocks.insert(address, bytes);

@@ -223,7 +223,7 @@ fn a_thread_that_mostly_waits_is_found_and_one_that_seldom_does_is_not() {
 fn nested_ranges_end_innermost_first_and_an_open_one_is_given_at_the_end() {
     struct Ranges(Vec<(String, bool)>);
     impl Sink for Ranges {
-        fn record(&mut self, record: Record) {
+        fn record(&mut self, record: &Record) {
             if let Activity::Marker(marker) = &record.activity {
                 self.0.push((marker.text.as_deref().unwrap().to_owned(), marker.end_ns.is_some()));
             }

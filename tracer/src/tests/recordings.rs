@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::accelerators::CATALOG;
 use crate::base::clock::ClockSample;
-use crate::catalog::call::{Call, OpenCall, replace_secrets};
+use crate::catalog::call::{Call, CallRecords, OpenCall, Surroundings, replace_secrets};
 use crate::fuzzing::recording as exercise;
 use crate::model::event::{Consumer, GapKind, Metadata, ProbeEvent, ProcessInfo};
 use crate::recording::{Writer, read_from};
@@ -167,8 +167,9 @@ fn a_secret_is_not_stored_and_reads_as_the_digest_that_an_old_recording_gives() 
         assert!(!stored.words.contains(&u64::from_le_bytes(*b"SECRET-1")), "{name}");
         assert!(stored.blobs.iter().flatten().all(|blob| **blob != *b"SECRET-1"), "{name}");
         let arguments = [as_released, stored].map(|entry| {
-            let call = Call { open: &OpenCall::alone(&api, entry), exit: None }.to_record();
-            serde_json::to_string(&call).unwrap()
+            let call = Call { open: &OpenCall::alone(&api, entry), exit: None };
+            let around = Surroundings { pid: 1, device: None, stacks: None };
+            serde_json::to_string(CallRecords::default().of(call, around, true)).unwrap()
         });
         assert!(arguments[0] == arguments[1] && !arguments[0].contains("SECRET"), "{arguments:?}");
     }

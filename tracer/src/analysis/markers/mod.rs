@@ -43,12 +43,12 @@ impl Analyzer for Markers {
             call.caused(context.process.info.pid, Activity::Marker(marker))
         };
         match (outcome, call.api().kind) {
-            (Outcome::Done, Kind::Mark) => context.sink.lend(&marker(Some(start_ns))),
+            (Outcome::Done, Kind::Mark) => context.sink.record(&marker(Some(start_ns))),
             (Outcome::Done, Kind::RangeStart) => {
                 self.open(RangeKey::of(call, call.result()), marker(None))
             }
             (Outcome::Done, _) => {
-                self.close(call).into_iter().for_each(|range| context.sink.lend(&range))
+                self.close(call).into_iter().for_each(|range| context.sink.record(&range))
             }
             _ => {}
         }
@@ -57,7 +57,7 @@ impl Analyzer for Markers {
     fn program_ended(&mut self, _end: End, context: &mut Context) {
         let mut ranges: Vec<_> = self.open.values_mut().flat_map(std::mem::take).collect();
         ranges.sort_by_key(|range| range.correlation_id);
-        ranges.into_iter().for_each(|range| context.sink.lend(&range));
+        ranges.into_iter().for_each(|range| context.sink.record(&range));
         self.open.clear();
     }
 

@@ -35,7 +35,7 @@ impl Analyzer for LiveMemory {
             give_levels(time_ns, context);
         }
         for activity in activities {
-            context.sink.lend(&call.caused(pid, activity.clone()));
+            context.sink.record(&call.caused(pid, activity.clone()));
         }
     }
 

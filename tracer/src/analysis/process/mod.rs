@@ -137,7 +137,7 @@ impl Process {
 
     /// Outermost first.
     pub fn calls_on(&self, tid: u32) -> impl DoubleEndedIterator<Item = Call<'_>> + Clone {
-self.open.of_thread(tid).iter().map(|open| Call { open, exit: None })
+        self.open.of_thread(tid).iter().map(|open| Call { open, exit: None })
     }
 
     pub fn innermost_call(&self, tid: u32) -> Option<Call<'_>> {

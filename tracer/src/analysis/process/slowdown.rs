@@ -10,7 +10,7 @@ use crate::model::event::ProbeEvent;
 const MAX_SHARE: f64 = 0.99;
 
 struct Thread {
- tid: u32,
+    tid: u32,
     calls: u64,
     first_ns: u64,
     last_ns: u64,
@@ -39,7 +39,12 @@ impl ThreadShares {
 
     fn switch_to(&mut self, entry: &ProbeEvent) {
         let place = self.places.get_or_insert_with(entry.tid, || {
-            self.threads.push(Thread { tid: entry.tid, calls: 0, first_ns: entry.time_ns, last_ns: 0 });
+            self.threads.push(Thread {
+                tid: entry.tid,
+                calls: 0,
+                first_ns: entry.time_ns,
+                last_ns: 0,
+            });
             self.threads.len() - 1
         });
         self.latest = place.map_or(usize::MAX, |place| *place);

@@ -34,7 +34,11 @@ impl Drivers {
         self.at(self.place_of(id)?)
     }
 
-    pub fn get_or_insert_with(&mut self, id: ProcessId, new: impl FnOnce() -> Driver) -> &mut Driver {
+    pub fn get_or_insert_with(
+        &mut self,
+        id: ProcessId,
+        new: impl FnOnce() -> Driver,
+    ) -> &mut Driver {
         let place = *self.places.entry(id).or_insert_with(|| {
             self.by_place.iter().position(Option::is_none).unwrap_or_else(|| {
                 self.by_place.push(None);
@@ -54,7 +58,11 @@ impl Drivers {
         self.places.values().filter_map(|&place| self.by_place[place].as_deref())
     }
 
-    pub fn for_each_in(&mut self, ids: impl RangeBounds<ProcessId>, mut work: impl FnMut(&mut Driver)) {
+    pub fn for_each_in(
+        &mut self,
+        ids: impl RangeBounds<ProcessId>,
+        mut work: impl FnMut(&mut Driver),
+    ) {
         for (_, &place) in self.places.range(ids) {
             self.by_place[place].as_deref_mut().into_iter().for_each(&mut work);
         }

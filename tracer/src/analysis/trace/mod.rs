@@ -98,7 +98,11 @@ impl Trace {
             Metadata::Gap(gap) => {
                 self.gaps.add(gap);
                 if let Some(missed) = gap.missed_frees {
-self.drivers.for_each_in(.., |Driver { process, .. }| { if process.info.pid == missed.pid { process.ledger.may_have_missed_frees(missed.since_ns); } });
+                    self.drivers.for_each_in(.., |Driver { process, .. }| {
+                        if process.info.pid == missed.pid {
+                            process.ledger.may_have_missed_frees(missed.since_ns);
+                        }
+                    });
                 }
             }
             Metadata::Observation(observation) => job.observe(observation, &self.info.source),
@@ -130,7 +134,7 @@ self.drivers.for_each_in(.., |Driver { process, .. }| { if process.info.pid == m
 
     pub fn forget(&mut self, id: ProcessId, job: &mut Job) {
         if let Some(driver) = self.drivers.remove(id) {
-self.slots.remove_if(|slot| slot.process == id);
+            self.slots.remove_if(|slot| slot.process == id);
             job.forget(&driver.process.owner);
         }
     }
@@ -155,7 +159,7 @@ self.slots.remove_if(|slot| slot.process == id);
     ) {
         let exported_sizes = &mut self.exported_sizes;
         let mut around = Outside { trace: &self.info, exported_sizes, job, sink };
-self.drivers.for_each_in(ids, |driver| work(driver, &mut around));
+        self.drivers.for_each_in(ids, |driver| work(driver, &mut around));
     }
 
     fn describe(&mut self, info: &Arc<ProcessInfo>, job: &mut Job) {
@@ -182,7 +186,10 @@ self.drivers.for_each_in(ids, |driver| work(driver, &mut around));
     }
 
     fn define(&mut self, slot: u32, id: ProcessId, row: &Arc<str>, job: &Job) -> Result<()> {
-        let (Some(place), Some(driver)) = (self.drivers.place_of(id), self.drivers.get_mut(id)) else { return Ok(()) };
+        let (Some(place), Some(driver)) = (self.drivers.place_of(id), self.drivers.get_mut(id))
+        else {
+            return Ok(());
+        };
         // Each chunk of a recording repeats the definitions that it needs.
         let known = self.slots.get(slot).filter(|known| known.process == id);
         if known.is_some_and(|known| driver.process.apis[known.api].api.row == *row) {
@@ -197,8 +204,10 @@ self.drivers.for_each_in(ids, |driver| work(driver, &mut around));
                 self.rows.entry(row.clone()).or_insert(api.into()).clone()
             }
         };
-        self.slots
-            .insert(slot, SlotOwner { process: id, driver: place, api: driver.add_api(api, &self.info, job) });
+        self.slots.insert(
+            slot,
+            SlotOwner { process: id, driver: place, api: driver.add_api(api, &self.info, job) },
+        );
         Ok(())
     }
 

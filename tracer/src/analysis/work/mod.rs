@@ -152,7 +152,7 @@ impl Work {
             self.hold_for_profiler(call, Some(record), context);
         } else {
             self.totals.add(work, 1);
-            context.sink.lend(&record);
+            context.sink.record(&record);
         }
     }
 
@@ -198,7 +198,9 @@ impl Work {
 
     fn give_out_finished(&mut self, context: &mut Context) {
         let mut finish = finisher(&mut self.totals, context.sink);
-        self.dispatches.take_finished(context.process.info.pid).for_each(|record| finish(record, 1));
+        self.dispatches
+            .take_finished(context.process.info.pid)
+            .for_each(|record| finish(record, 1));
     }
 }
 
@@ -214,6 +216,6 @@ fn hold_limit(context: &Context) -> usize {
 fn finisher(totals: &mut WorkTotals, sink: &mut dyn Sink) -> impl FnMut(Record, u64) {
     |record, executions| {
         totals.add(&record.activity, executions);
-        sink.lend(&record);
+        sink.record(&record);
     }
 }

@@ -14,7 +14,7 @@ const MIN_SMALL_COPIES: u64 = 500;
 #[derive(Default)]
 pub struct WorkTotals {
     /// There are only five directions, so a search is quicker than any map.
-copies: Vec<CopyRow>,
+    copies: Vec<CopyRow>,
     kernels: Bounded<Arc<str>, (KernelRow, CounterTotals)>,
     pub has_device_times: bool,
     small_copies: u64,
@@ -29,8 +29,15 @@ impl WorkTotals {
         self.has_device_times |= device_ns.is_some();
         match activity {
             Activity::Copy(Memcpy { direction, bytes, .. }) if executions > 0 => {
-let place = self.copies.iter().position(|row| row.direction == *direction);
-let row = match place { Some(place) => &mut self.copies[place], None => self.copies.push_mut(CopyRow { direction: *direction, count: 0, bytes: Some(0) }) };
+                let place = self.copies.iter().position(|row| row.direction == *direction);
+                let row = match place {
+                    Some(place) => &mut self.copies[place],
+                    None => self.copies.push_mut(CopyRow {
+                        direction: *direction,
+                        count: 0,
+                        bytes: Some(0),
+                    }),
+                };
                 row.count += 1;
                 self.small_copies += u64::from(bytes.is_some_and(|bytes| bytes < SMALL_COPY_BYTES));
                 add_known(&mut row.bytes, *bytes);
@@ -39,9 +46,12 @@ let row = match place { Some(place) => &mut self.copies[place], None => self.cop
                 let name = &kernel.name;
                 let empty =
                     || (KernelRow { name: name.clone(), ..Default::default() }, Default::default());
-// Cloning the name for each launch would cost two atomic operations.
-let known = match self.kernels.get_mut(name) { Some(known) => Some(known), None => self.kernels.get_or_insert_with(name.clone(), empty) };
-let Some((row, counters)) = known else { return };
+                // Cloning the name for each launch would cost two atomic operations.
+                let known = match self.kernels.get_mut(name) {
+                    Some(known) => Some(known),
+                    None => self.kernels.get_or_insert_with(name.clone(), empty),
+                };
+                let Some((row, counters)) = known else { return };
                 row.launches += executions;
                 kernel.counters().iter().for_each(|reading| counters.add(reading));
                 if let Some(device_ns) = device_ns {
@@ -54,8 +64,8 @@ let Some((row, counters)) = known else { return };
 
     pub fn copies(&self) -> impl Iterator<Item = CopyRow> {
         let mut rows = self.copies.clone();
-rows.sort_by_key(|row| row.direction);
-rows.into_iter()
+        rows.sort_by_key(|row| row.direction);
+        rows.into_iter()
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = KernelRow> {

@@ -242,11 +242,7 @@ impl<'a> Exporter<'a> {
 }
 
 impl Sink for Exporter<'_> {
-    fn record(&mut self, record: Record) {
-        self.lend(&record);
-    }
-
-    fn lend(&mut self, record: &Record) {
+    fn record(&mut self, record: &Record) {
         self.call(record, CallFacts::default());
     }
 

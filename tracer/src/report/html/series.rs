@@ -233,11 +233,7 @@ impl Sink for Series {
         false
     }
 
-    fn record(&mut self, record: Record) {
-        self.lend(&record);
-    }
-
-    fn lend(&mut self, record: &Record) {
+    fn record(&mut self, record: &Record) {
         match &record.activity {
             Activity::Call(call) => self.add_call(record.pid, call),
             Activity::Collective(collective) => {

@@ -22,11 +22,7 @@ impl<W: Write> Lines<W> {
 }
 
 impl<W: Write> Sink for Lines<W> {
-    fn record(&mut self, record: Record) {
-        self.lend(&record);
-    }
-
-    fn lend(&mut self, record: &Record) {
+    fn record(&mut self, record: &Record) {
         let Activity::Call(call) = &record.activity else { return };
         let line = call_line(record, call);
         if let Err(error) = writeln!(self.out, "{line}") {

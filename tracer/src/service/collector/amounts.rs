@@ -28,19 +28,21 @@ pub struct Amounts {
 }
 
 impl Sink for Amounts {
-    fn record(&mut self, record: Record) {
+    fn record(&mut self, record: &Record) {
         let mut add = |family, label_name, label_value, value| {
             let subject = Subject { family, label_name, label_value };
             self.found.push(Amount { pid: record.pid, subject, value });
         };
-        match record.activity {
+        match &record.activity {
             Activity::Copy(copy) => {
                 let direction = copy.direction.name().into();
                 add(Family::CopyBytes, "direction", direction, copy.bytes.unwrap_or(0));
             }
-            Activity::Collective(collective) => add(Family::Collectives, "api", collective.name, 1),
+            Activity::Collective(collective) => {
+                add(Family::Collectives, "api", collective.name.clone(), 1)
+            }
             Activity::Kernel(kernel) if self.wants_kernels => {
-                add(Family::Launches, "kernel", kernel.name, 1);
+                add(Family::Launches, "kernel", kernel.name.clone(), 1);
             }
             _ => {}
         }

@@ -19,8 +19,8 @@ const INVALID: u8 = 1;
 struct Records(Vec<Record>);
 
 impl Sink for Records {
-    fn record(&mut self, record: Record) {
-        self.0.push(record);
+    fn record(&mut self, record: &Record) {
+        self.0.push(record.clone());
     }
 }
 

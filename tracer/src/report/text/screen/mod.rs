@@ -13,7 +13,6 @@ use wildmatch::WildMatch;
 
 use super::histogram;
 use crate::model::summary::{PerProcess, Summary};
-pub use crate::report::names::short_command;
 
 /// The rows of a table that has no limit of its own.
 const ROWS: usize = 8;
