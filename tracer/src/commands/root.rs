@@ -12,7 +12,7 @@ use super::args::*;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Say what is probed, and show the log of the probe programs
+    /// Say what is probed and why the rest is not, and show the log of the probe programs
     #[arg(short, long, global = true)]
     pub verbose: bool,
 }
