@@ -44,6 +44,11 @@ pub trait Sink {
         false
     }
 
+    /// Without this, allocations and frees change the ledger and give no record.
+    fn wants_memory(&self) -> bool {
+        true
+    }
+
     /// Whether work should be held back until a profiler's records give its device times.
     fn wants_device_times(&self) -> bool {
         true
@@ -98,6 +103,10 @@ impl Sink for NoRecords {
     }
 
     fn wants_work(&self) -> bool {
+        false
+    }
+
+    fn wants_memory(&self) -> bool {
         false
     }
 }

@@ -244,6 +244,7 @@ impl<'a> Call<'a> {
     }
 
     /// The record of an activity, with this call's thread and correlation id.
+    #[inline]
     pub fn caused(self, pid: u32, activity: Activity) -> Record {
         Record { activity, pid, tid: Some(self.tid()), correlation_id: Some(self.open.id) }
     }

@@ -71,13 +71,43 @@ impl OpenEntries {
 /// The open calls of one process, outermost first on each thread.
 #[derive(Default)]
 pub struct OpenCalls {
-    #[expect(clippy::vec_box, reason = "calls are large, and their boxes are used again")]
-    threads: FxHashMap<u32, Vec<Box<OpenCall>>>,
-    spare: Option<Box<OpenCall>>,
+    /// The calls of `tid`. Events come in runs from one thread, which then needs no lookup.
+    latest: Stack,
+    tid: u32,
+    others: FxHashMap<u32, Stack>,
+    /// Ended calls, by their slot. One that is used again for its API keeps its reference to that.
+    spares: [Option<Box<OpenCall>>; SPARES],
 }
 
+/// Calls are large, and their boxes are used again.
+type Stack = Vec<Box<OpenCall>>;
+
+const SPARES: usize = 16;
+
 impl OpenCalls {
+    #[inline]
+    pub fn on_thread(&mut self, tid: u32) -> &mut Stack {
+        if tid != self.tid {
+            self.switch_to(tid);
+        }
+        &mut self.latest
+    }
+
+    fn switch_to(&mut self, tid: u32) {
+        if self.others.len() >= IDLE_THREADS && !self.others.contains_key(&tid) {
+            self.others.retain(|_, calls| !calls.is_empty());
+        }
+        let calls = self.others.remove(&tid).unwrap_or_default();
+        self.others.insert(self.tid, std::mem::replace(&mut self.latest, calls));
+        self.tid = tid;
+    }
+
+    fn stacks(&mut self) -> impl Iterator<Item = &mut Stack> {
+        self.others.values_mut().chain([&mut self.latest])
+    }
+
     /// Takes one call that cannot be open any more now that `event` has come.
+    #[inline]
     pub fn take_finished(&mut self, event: &ProbeEvent) -> Option<Box<OpenCall>> {
         self.take_innermost_if(event.tid, |open| is_over(&open.entry, event))
     }
@@ -87,16 +117,14 @@ impl OpenCalls {
         tid: u32,
         is_over: impl FnOnce(&mut Box<OpenCall>) -> bool,
     ) -> Option<Box<OpenCall>> {
-        self.threads.get_mut(&tid)?.pop_if(is_over)
+        self.on_thread(tid).pop_if(is_over)
     }
 
+    #[inline]
     pub fn begin(&mut self, api: &Arc<Api>, entry: &ProbeEvent, id: u64) -> &mut OpenCall {
-        if self.threads.len() >= IDLE_THREADS && !self.threads.contains_key(&entry.tid) {
-            self.threads.retain(|_, calls| !calls.is_empty());
-        }
-        let calls = self.threads.entry(entry.tid).or_default();
-        let mut open =
-            self.spare.take().unwrap_or_else(|| OpenCall::alone(api, ProbeEvent::default()).into());
+        let spare = self.spares[entry.slot as usize % SPARES].take();
+        let mut open = spare.unwrap_or_else(|| OpenCall::alone(api, ProbeEvent::default()).into());
+        let calls = self.on_thread(entry.tid);
         open.start_over(api, entry);
         open.id = id;
         open.parent_id = calls.last().map(|parent| parent.id);
@@ -108,33 +136,33 @@ impl OpenCalls {
     }
 
     pub fn recycle(&mut self, open: Box<OpenCall>) {
-        self.spare = Some(open);
+        let place = open.entry.slot as usize % SPARES;
+        self.spares[place] = Some(open);
     }
 
     pub fn take_if(&mut self, is_due: impl Fn(&OpenCall) -> bool) -> Vec<OpenCall> {
-        self.threads
-            .values_mut()
+        self.stacks()
             .flat_map(|calls| calls.extract_if(.., |open| is_due(open)))
             .map(|open| *open)
             .collect()
     }
 
     pub fn of_thread(&self, tid: u32) -> &[Box<OpenCall>] {
-        self.threads.get(&tid).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn on_thread(&mut self, tid: u32) -> &mut [Box<OpenCall>] {
-        self.threads.get_mut(&tid).map_or(&mut [], Vec::as_mut_slice)
+        if tid == self.tid {
+            &self.latest
+        } else {
+            self.others.get(&tid).map_or(&[], Vec::as_slice)
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &OpenCall> {
-        self.threads.values().flatten().map(Box::as_ref)
+        self.others.values().chain([&self.latest]).flatten().map(Box::as_ref)
     }
 
     /// Newest first, so that children come before their parents.
     pub fn take_all(&mut self) -> Vec<OpenCall> {
         let mut calls: Vec<_> =
-            std::mem::take(&mut self.threads).into_values().flatten().map(|open| *open).collect();
+            std::mem::take(self).stacks().flat_map(std::mem::take).map(|open| *open).collect();
         calls.sort_by_key(|open| std::cmp::Reverse(open.id));
         calls
     }

@@ -43,6 +43,10 @@ impl Sink for Printer {
         self.0.is_some()
     }
 
+    fn wants_memory(&self) -> bool {
+        self.0.is_some()
+    }
+
     fn wants_work(&self) -> bool {
         self.0.is_some()
     }

@@ -34,7 +34,8 @@ impl Analyzer for LiveMemory {
         if let Some(time_ns) = time_ns {
             give_levels(time_ns, context);
         }
-        for activity in activities {
+        let wants_records = context.sink.wants_memory();
+        for activity in activities.iter().filter(|_| wants_records) {
             context.sink.record(&call.caused(pid, activity.clone()));
         }
     }

@@ -138,25 +138,31 @@ impl Work {
         if !(is_timed_by_helper || awaits_profiler(context) || context.sink.wants_work()) {
             return self.totals.add(work, 1);
         }
-        let mut record = call.caused(context.process.info.pid, work.clone());
-        if let Some(execution) = record.activity.execution_mut() {
-            execution.device = context.process.device_of(call);
-            execution.stream = call.handle(Role::Stream);
-            execution.start_ns = Some(call.start_ns());
-            execution.end_ns = call.end_ns();
-        }
+        let process = context.process;
+        // Records are large, so each is made in the place where it stays.
+        let new_record = || call.caused(process.info.pid, work.clone());
         if is_timed_by_helper {
+            let mut record = new_record();
+            describe_execution(&mut record, call, process);
             self.dispatches.hold_copy(call.open.id, record);
             self.give_out_dispatched(context);
         } else if awaits_profiler(context) {
+            let mut record = Box::write(Box::new_uninit(), new_record());
+            describe_execution(&mut record, call, process);
             self.hold_for_profiler(call, Some(record), context);
         } else {
-            self.totals.add(work, 1);
-            context.sink.record(&record);
+            let mut record = new_record();
+            describe_execution(&mut record, call, process);
+            finisher(&mut self.totals, context.sink)(&record, 1);
         }
     }
 
-    fn hold_for_profiler(&mut self, call: Call, record: Option<Record>, context: &mut Context) {
+    fn hold_for_profiler(
+        &mut self,
+        call: Call,
+        record: Option<Box<Record>>,
+        context: &mut Context,
+    ) {
         let class = match &record {
             _ if call.api().kind == Kind::Operator => Class::Operator,
             Some(record) => Class::of(&record.activity),
@@ -169,7 +175,7 @@ impl Work {
             end_ns: call.end_ns().unwrap_or(0),
             class,
             shape: record.as_ref().map_or(0, |record| shape(&record.activity)),
-            record: record.map(Box::new),
+            record,
         };
         self.profiling.hold(
             held,
@@ -200,7 +206,16 @@ impl Work {
         let mut finish = finisher(&mut self.totals, context.sink);
         self.dispatches
             .take_finished(context.process.info.pid)
-            .for_each(|record| finish(record, 1));
+            .for_each(|record| finish(&record, 1));
+    }
+}
+
+fn describe_execution(record: &mut Record, call: Call, process: &Process) {
+    if let Some(execution) = record.activity.execution_mut() {
+        execution.device = process.device_of(call);
+        execution.stream = call.handle(Role::Stream);
+        execution.start_ns = Some(call.start_ns());
+        execution.end_ns = call.end_ns();
     }
 }
 
@@ -213,9 +228,9 @@ fn hold_limit(context: &Context) -> usize {
 }
 
 /// Takes a finished record, and how many executions it adds to the totals.
-fn finisher(totals: &mut WorkTotals, sink: &mut dyn Sink) -> impl FnMut(Record, u64) {
+fn finisher(totals: &mut WorkTotals, sink: &mut dyn Sink) -> impl FnMut(&Record, u64) {
     |record, executions| {
         totals.add(&record.activity, executions);
-        sink.record(&record);
+        sink.record(record);
     }
 }

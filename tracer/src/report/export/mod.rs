@@ -75,6 +75,8 @@ pub struct Needs {
     /// The arguments, result and error of each call.
     arguments: bool,
     work: Work,
+    /// The records of allocations and frees.
+    memory: bool,
     /// Each change of live memory.
     levels: bool,
 }
@@ -91,10 +93,10 @@ enum Work {
 impl Needs {
     const EVERYTHING: Self = Self { levels: true, ..Self::RECORDS };
     const RECORDS: Self = Self { calls: true, arguments: true, ..Self::only(Work::All) };
-    const CALL_TIMES: Self = Self { calls: true, ..Self::only(Work::None) };
+    const CALL_TIMES: Self = Self { calls: true, memory: false, ..Self::only(Work::None) };
 
     const fn only(work: Work) -> Self {
-        Self { calls: false, arguments: false, work, levels: false }
+        Self { calls: false, arguments: false, work, memory: true, levels: false }
     }
 }
 
@@ -291,6 +293,10 @@ impl Sink for Exporter<'_> {
 
     fn wants_work(&self) -> bool {
         self.needs.work != Work::None
+    }
+
+    fn wants_memory(&self) -> bool {
+        self.needs.memory
     }
 
     fn ignores_work_of(&self, kind: Kind) -> bool {

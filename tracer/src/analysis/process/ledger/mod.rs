@@ -133,8 +133,7 @@ impl Ledger {
 
     /// The device memory that is live, on all devices together.
     fn device_bytes(&self) -> u64 {
-        let pools =
-            self.pools.range((MemoryKind::Device, None)..=(MemoryKind::Device, Some(MAX_DEVICE)));
+        let pools = self.pools.iter().filter(|((kind, _), _)| *kind == MemoryKind::Device);
         pools.fold(0, |sum, (_, pool)| sum.saturating_add(pool.live_bytes))
     }
 

@@ -25,7 +25,7 @@ const MAX_WAITING: usize = 1 << 18;
 const MAX_WAITING_SECONDS: u32 = 10;
 
 /// Takes a finished record, and how many executions it adds to the totals.
-pub type Finished<'a> = &'a mut dyn FnMut(Record, u64);
+pub type Finished<'a> = &'a mut dyn FnMut(&Record, u64);
 
 #[derive(Default)]
 pub struct Profiling {
@@ -94,7 +94,7 @@ impl Profiling {
             let Some(oldest) = self.held.pop_front() else { break };
             self.given_up_ns = oldest.end_ns;
             if let Some(record) = oldest.record {
-                finished(*record, 1);
+                finished(&record, 1);
             }
         }
     }
@@ -132,7 +132,7 @@ impl Profiling {
             }
             if wants_raw {
                 let activity = Activity::Profiler(record.to_record(profiler));
-                finished(Record { activity, pid, tid: Some(record.tid), correlation_id: None }, 0);
+                finished(&Record { activity, pid, tid: Some(record.tid), correlation_id: None }, 0);
             }
         }
         records.retain(|record| profiler.has_device_times(record.layout.kind));
@@ -149,7 +149,7 @@ impl Profiling {
             *if cause.is_some() { &mut self.row.joined } else { &mut self.row.unjoined } += 1;
             if let Some(work) = work {
                 let (record, executions) = self.combine(pid, record, work, cause);
-                finished(record, executions);
+                finished(&record, executions);
             }
         }
     }
