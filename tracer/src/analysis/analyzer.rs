@@ -21,7 +21,7 @@ use crate::recording::merge::Source;
 ///
 /// **What it is given.** Entries and exits have been paired into calls, and each call has been
 /// applied to the [`Process`], which knows devices, names, communicators and live memory. An
-/// analyzer reads those facts there, and never keeps a second copy of them. Live traces, recordings
+/// analyzer reads them there, and never keeps a second copy of them. Live traces, recordings
 /// and merged recordings look alike, and all times are on one clock.
 ///
 /// **Order.** A thread's calls come in the order in which they ended, so an inner call comes before

@@ -8,7 +8,7 @@ use super::ANALYZERS;
 use super::analyzer::{Analyzer, Context, End, Ended, Outcome, Registration};
 use super::latency::ApiTally;
 use super::process::{ExportedSizes, Process};
-use super::sink::{CallFacts, Sink};
+use super::sink::{CallState, Sink};
 use super::trace::TraceInfo;
 use crate::catalog::call::{Call, CallRecords, OpenCall, Surroundings};
 use crate::catalog::{Api, Kind};
@@ -239,7 +239,7 @@ impl Driver {
     fn end(&mut self, call: Call, followers: Followers, cause: Cause, around: &mut Outside) {
         let was_running = cause != Cause::Stream && call.open.awaits_return();
         if around.sink.wants_calls() {
-            let facts = CallFacts {
+            let state = CallState {
                 is_running: was_running && cause == Cause::Program(End::Stop),
                 enqueues_work: call.api().kind.enqueues_work() && !call.open.captured,
             };
@@ -250,7 +250,7 @@ impl Driver {
                 stacks: self.process.stacks(call.stacks()),
             };
             let record = around.job.records.of(call, surroundings, with_arguments);
-            around.sink.call(record, facts);
+            around.sink.call(record, state);
         }
         if self.is_ignored_work(call, around.sink) {
             return;

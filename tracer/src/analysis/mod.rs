@@ -32,7 +32,7 @@ use anyhow::Result;
 use driver::Job;
 pub use latency::merge_rows;
 use process::Process;
-pub use sink::{CallFacts, NoRecords, Sink};
+pub use sink::{CallState, NoRecords, Sink};
 use trace::Trace;
 pub use work::merge_counter;
 

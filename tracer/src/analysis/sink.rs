@@ -19,7 +19,7 @@ pub trait Sink {
     fn record(&mut self, record: &Record);
 
     /// The record of a call that has ended, with what the record does not say.
-    fn call(&mut self, record: &Record, facts: CallFacts) {
+    fn call(&mut self, record: &Record, state: CallState) {
         self.record(record);
     }
 
@@ -85,7 +85,7 @@ pub trait Sink {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct CallFacts {
+pub struct CallState {
     /// It has no end because its process or the trace ended first, and not because that was lost.
     pub is_running: bool,
     /// It is of a kind that gives the device work, and no graph capture took it.

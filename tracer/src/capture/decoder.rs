@@ -51,6 +51,7 @@ impl Decoder {
     }
 
     /// Fills `event` with the next one before `end`. False if there is none, or it is unfinished.
+    #[inline]
     pub fn next(&mut self, end: u64, event: &mut ProbeEvent) -> bool {
         while self.position < end {
             if self.offset == self.batch.len() {

@@ -45,6 +45,7 @@ impl Enricher {
     }
 
     /// Gives the consumer the metadata that must come before the event.
+    #[inline]
     pub fn enrich(
         &mut self,
         slot: &Slot,

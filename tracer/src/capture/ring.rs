@@ -11,7 +11,9 @@ pub const RECORD_HEADER_BYTES: usize = 8;
 const BUSY: u32 = 1 << 31;
 const DISCARDED: u32 = 1 << 30;
 /// Each store of our position takes its cache line from the probes, so it is done once a batch.
-const BATCH_BYTES: usize = 32 << 10;
+/// A batch and its copy fit in the first level of cache.
+const BATCH_BYTES: usize = 16 << 10;
+const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct RecordHeader(pub u32);
@@ -73,6 +75,11 @@ impl Ring {
         batch.clear();
         let start = self.data_start + (self.position as usize & (self.capacity - 1));
         let wanted = self.filled().min(BATCH_BYTES).min(self.capacity / 8);
+        // Each header gives the place of the next, so following them would wait for one cache
+        // miss after the other. These loads depend on nothing, and fetch the lines side by side.
+        for offset in (0..wanted).step_by(CACHE_LINE_BYTES) {
+            std::hint::black_box(self.producer.word(start + offset).load(Ordering::Relaxed));
+        }
         let mut length = 0;
         while length < wanted {
             let word = self.producer.word(start + length).load(Ordering::Acquire) as u32;

@@ -40,9 +40,10 @@ impl Windows {
         self.waiting.push(sample);
     }
 
+    #[inline]
     pub fn note(&mut self, process: ProcessId, event: &ProbeEvent) {
-        if let Some(Sampled { entries, .. }) =
-            self.sampled.get_mut(&process).filter(|_| !event.is_exit)
+        if !event.is_exit
+            && let Some(Sampled { entries, .. }) = self.sampled.get_mut(&process)
         {
             if entries.len() == MAX_ENTRIES {
                 entries.drain(..MAX_ENTRIES / 2);

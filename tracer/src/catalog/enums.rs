@@ -24,6 +24,7 @@ impl EnumType {
         self.values.get(value as usize).copied().filter(|name| !name.is_empty())
     }
 
+    #[inline]
     pub fn direction(&self, value: u32) -> Direction {
         self.name(value).and_then(Direction::from_name).unwrap_or_default()
     }

@@ -71,12 +71,17 @@ impl OpenEntries {
 /// The open calls of one process, outermost first on each thread.
 #[derive(Default)]
 pub struct OpenCalls {
-    /// The calls of `tid`. Events come in runs from one thread, which then needs no lookup.
-    latest: Stack,
-    tid: u32,
-    others: FxHashMap<u32, Stack>,
+    threads: Vec<Thread>,
+    places: FxHashMap<u32, usize>,
+    /// A place in `threads`. Events come in runs from one thread, which then needs no lookup.
+    latest: usize,
     /// Ended calls, by their slot. One that is used again for its API keeps its reference to that.
     spares: [Option<Box<OpenCall>>; SPARES],
+}
+
+struct Thread {
+    tid: u32,
+    calls: Stack,
 }
 
 /// Calls are large, and their boxes are used again.
@@ -87,23 +92,26 @@ const SPARES: usize = 16;
 impl OpenCalls {
     #[inline]
     pub fn on_thread(&mut self, tid: u32) -> &mut Stack {
-        if tid != self.tid {
-            self.switch_to(tid);
+        if self.threads.get(self.latest).is_none_or(|thread| thread.tid != tid) {
+            self.latest = self.places.get(&tid).copied().unwrap_or_else(|| self.add_thread(tid));
         }
-        &mut self.latest
+        &mut self.threads[self.latest].calls
     }
 
-    fn switch_to(&mut self, tid: u32) {
-        if self.others.len() >= IDLE_THREADS && !self.others.contains_key(&tid) {
-            self.others.retain(|_, calls| !calls.is_empty());
+    /// Gives its place.
+    fn add_thread(&mut self, tid: u32) -> usize {
+        // Only every so often, since the threads may all have an open call.
+        if self.threads.len() % IDLE_THREADS == IDLE_THREADS - 1 {
+            self.threads.retain(|thread| !thread.calls.is_empty());
+            self.places = self.threads.iter().map(|thread| thread.tid).zip(0..).collect();
         }
-        let calls = self.others.remove(&tid).unwrap_or_default();
-        self.others.insert(self.tid, std::mem::replace(&mut self.latest, calls));
-        self.tid = tid;
+        self.places.insert(tid, self.threads.len());
+        self.threads.push(Thread { tid, calls: Stack::new() });
+        self.threads.len() - 1
     }
 
     fn stacks(&mut self) -> impl Iterator<Item = &mut Stack> {
-        self.others.values_mut().chain([&mut self.latest])
+        self.threads.iter_mut().map(|thread| &mut thread.calls)
     }
 
     /// Takes one call that cannot be open any more now that `event` has come.
@@ -148,15 +156,11 @@ impl OpenCalls {
     }
 
     pub fn of_thread(&self, tid: u32) -> &[Box<OpenCall>] {
-        if tid == self.tid {
-            &self.latest
-        } else {
-            self.others.get(&tid).map_or(&[], Vec::as_slice)
-        }
+        self.places.get(&tid).map_or(&[], |&place| &self.threads[place].calls)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &OpenCall> {
-        self.others.values().chain([&self.latest]).flatten().map(Box::as_ref)
+        self.threads.iter().flat_map(|thread| &thread.calls).map(Box::as_ref)
     }
 
     /// Newest first, so that children come before their parents.

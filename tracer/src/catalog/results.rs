@@ -28,10 +28,8 @@ impl ErrorTable {
             let (code, name) = line.split_once(' ')?;
             Some((code.parse().ok()?, name.into()))
         };
-        self.parsed
-            .get_or_init(|| self.text.lines().filter_map(entry).collect())
-            .get(&code)
-            .cloned()
+        let names = self.parsed.get_or_init(|| self.text.lines().filter_map(entry).collect());
+        names.get(&code).cloned()
     }
 }
 

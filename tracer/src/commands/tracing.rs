@@ -65,6 +65,7 @@ impl Consumer for Trace {
         self.analysis.metadata(metadata)
     }
 
+    #[inline]
     fn event(&mut self, event: &ProbeEvent) -> Result<()> {
         if let Some(Err(error)) = self.writer.as_mut().map(|writer| writer.event(event)) {
             self.end_recording(&error)?;

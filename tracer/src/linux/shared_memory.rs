@@ -28,6 +28,7 @@ impl SharedMemory {
         Ok(Self { start: start.cast(), length })
     }
 
+    #[inline]
     pub fn word(&self, offset: usize) -> &AtomicU64 {
         assert!(offset.is_multiple_of(8) && offset + 8 <= self.length);
         // SAFETY: the word is aligned and inside the mapping, which outlives the reference.

@@ -426,6 +426,7 @@ macro_rules! vocabulary {
         pub enum $name { $(#[doc = $text] $(#[$note])* #[serde(rename = $text)] $variant),* }
 
         impl $name {
+            #[inline]
             pub(crate) fn from_name(name: &str) -> Option<Self> {
                 match name { $($text => Some(Self::$variant),)* _ => None }
             }

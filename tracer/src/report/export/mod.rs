@@ -29,7 +29,7 @@ use processes::{Process, Processes};
 pub use sqlite::Sqlite;
 pub use times::{Moment, TimeRange};
 
-use crate::analysis::{CallFacts, Sink};
+use crate::analysis::{CallState, Sink};
 use crate::catalog::Kind;
 use crate::model::event::Metadata;
 use crate::model::record::{Activity, Record};
@@ -160,13 +160,13 @@ impl<'a> Exporter<'a> {
         *reached_ns
     }
 
-    fn take(&mut self, record: &Record, facts: CallFacts) -> Result<()> {
+    fn take(&mut self, record: &Record, state: CallState) -> Result<()> {
         let span = times::span(&record.activity);
         let is_open = match &record.activity {
             Activity::Call(call) => {
                 // A recording that was cut short has calls after its last clock sample.
                 self.reach(call.end_ns.unwrap_or(call.start_ns));
-                facts.is_running
+                state.is_running
             }
             Activity::Marker(marker) => marker.end_ns.is_none(),
             _ => false,
@@ -184,7 +184,7 @@ impl<'a> Exporter<'a> {
         self.begin()?;
         let Some(format) = &mut self.format else { return Ok(()) };
         let process = self.processes.show(number);
-        format.event(Event { record, process, open_until_ns, may_enqueue: facts.enqueues_work })
+        format.event(Event { record, process, open_until_ns, may_enqueue: state.enqueues_work })
     }
 
     fn take_level(&mut self, pid: u32, time_ns: u64, pool: &MemoryRow) -> Result<()> {
@@ -245,12 +245,12 @@ impl<'a> Exporter<'a> {
 
 impl Sink for Exporter<'_> {
     fn record(&mut self, record: &Record) {
-        self.call(record, CallFacts::default());
+        self.call(record, CallState::default());
     }
 
-    fn call(&mut self, record: &Record, facts: CallFacts) {
+    fn call(&mut self, record: &Record, state: CallState) {
         if self.error.is_none() {
-            self.error = self.take(record, facts).err();
+            self.error = self.take(record, state).err();
         }
     }
 
