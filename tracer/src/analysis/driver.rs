@@ -183,8 +183,8 @@ impl Driver {
                 continue;
             }
             let call = Call { open: &open, exit: Some(event) };
-            if let Some(error) = call.error() {
-                self.process.apis[api].count_error(error);
+            if let Some(result) = call.failure() {
+                self.process.apis[api].count_error(result);
             }
             self.end(call, self.followers[api].ends, Cause::Stream, around);
             return self.process.open.recycle(open);

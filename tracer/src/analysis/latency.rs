@@ -15,7 +15,8 @@ const MAX_ERROR_NAMES: usize = 64;
 pub struct ApiTally {
     pub api: Arc<Api>,
     pub totals: Totals,
-    error_counts: BTreeMap<Arc<str>, u64>,
+    /// By code, with `None` for the others. A job may fail every call, so naming waits for a row.
+    error_counts: BTreeMap<Option<i32>, u64>,
 }
 
 impl ApiTally {
@@ -23,11 +24,21 @@ impl ApiTally {
         Self { api, totals: Totals::default(), error_counts: BTreeMap::new() }
     }
 
-    pub fn count_error(&mut self, name: Arc<str>) {
+    pub fn count_error(&mut self, result: u64) {
+        let code = Some(result as i32);
         let has_room =
-            self.error_counts.len() < MAX_ERROR_NAMES || self.error_counts.contains_key(&name);
-        let name = if has_room { name } else { "other".into() };
-        *self.error_counts.entry(name).or_default() += 1;
+            self.error_counts.len() < MAX_ERROR_NAMES || self.error_counts.contains_key(&code);
+        *self.error_counts.entry(code.filter(|_| has_room)).or_default() += 1;
+    }
+
+    fn errors_by_name(&self) -> BTreeMap<Arc<str>, u64> {
+        let mut by_name = BTreeMap::new();
+        for (code, count) in &self.error_counts {
+            let name =
+                code.map_or_else(|| "other".into(), |code| self.api.result.error_name(code as u64));
+            *by_name.entry(name).or_default() += count;
+        }
+        by_name
     }
 
     /// The calls whose return was not seen. Those whose return was never wanted, such as a
@@ -51,7 +62,7 @@ impl ApiTally {
             calls: totals.calls,
             errors: totals.errors,
             unpaired: self.unpaired(),
-            error_counts: self.error_counts.clone(),
+            error_counts: self.errors_by_name(),
             total_ns: (latency.count() > 0).then_some(totals.total_ns),
             min_ns: histogram.first().map(|first| within(first, totals.min_ns)),
             p50_ns: None,

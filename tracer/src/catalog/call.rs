@@ -130,9 +130,14 @@ impl<'a> Call<'a> {
         benign != 0 && self.result().is_some_and(|result| result as i32 == benign)
     }
 
+    /// Its result, if that is an error.
+    #[inline]
+    pub fn failure(self) -> Option<u64> {
+        self.result().filter(|_| !self.succeeded() && !self.is_benign())
+    }
+
     pub fn error(self) -> Option<Arc<str>> {
-        let result = self.result().filter(|_| !self.succeeded() && !self.is_benign())?;
-        Some(self.api().result.error_name(result))
+        Some(self.api().result.error_name(self.failure()?))
     }
 
     fn words(self, first: usize, count: usize) -> Option<&'a [u64]> {
