@@ -285,7 +285,8 @@ impl<W: Write> Format for Csv<W> {
     fn needs(&self) -> Needs {
         match self.columns {
             Columns::General => Needs::RECORDS,
-            Columns::Rocprofv3Api | Columns::Rocprofv3Allocation => Needs::CALL_TIMES,
+            Columns::Rocprofv3Api => Needs::CALL_TIMES,
+            Columns::Rocprofv3Allocation => Needs { memory: true, ..Needs::CALL_TIMES },
             Columns::Rocprofv3Kernel | Columns::Rocprofv3Counter => Needs::only(Work::Kernels),
             Columns::Rocprofv3Copy => Needs::only(Work::Copies),
         }
