@@ -9,6 +9,9 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo::{Executable, build_std, cargo, executables};
 use crate::shell::{Run, command, cores, path_from, repository};
 
+/// The test of the library's interface, which belongs to the tracer's package and not to the suite.
+const LIBRARY_TEST: &str = "library";
+
 /// All that the end-to-end tests need on one architecture.
 pub struct Suite {
     pub tracer: PathBuf,
@@ -20,21 +23,33 @@ pub fn suite(architecture: &str) -> Result<Suite> {
     make(architecture).run()?;
     let mut build = release(architecture, "npu-trace-tests")?;
     // Enough to parse large exports under emulation, and much quicker to compile.
-    build.args(["--tests", "--config", "profile.release.package.npu-trace-tests.opt-level=1"]);
-    let tests = tests_of(&mut build)?;
-    Ok(Suite { tracer: tracer(architecture)?, tests, standins: standins(architecture) })
+    build.args(["--config", "profile.release.package.npu-trace-tests.opt-level=1"]);
+    // In one run with the tracer. With its standard library built from source, a run without tests
+    // would compile every dependency again.
+    build.args(["--package", "npu-trace", "--bin=npu-trace", "--test=*"]);
+    let mut built = executables(&mut build)?;
+    let tracer = chosen_tracer(architecture)?.map_or_else(|| tracer_among(&built), Ok)?;
+    built.retain(|executable| executable.is_test && executable.name != LIBRARY_TEST);
+    ensure!(!built.is_empty(), "cargo built no tests");
+    Ok(Suite { tracer, tests: built, standins: standins(architecture) })
 }
 
 /// The release binary, unless the environment names another.
 pub fn tracer(architecture: &str) -> Result<PathBuf> {
+    let build = || tracer_among(&executables(&mut release(architecture, "npu-trace")?)?);
+    chosen_tracer(architecture)?.map_or_else(build, Ok)
+}
+
+fn chosen_tracer(architecture: &str) -> Result<Option<PathBuf>> {
     let variable = if architecture == HOST { "NPU_TRACE_BIN" } else { "NPU_TRACE_ARM64_BIN" };
-    if let Some(path) = path_from(variable) {
-        ensure!(path.is_file(), "{variable} names {}, which is no file", path.display());
-        return Ok(path);
-    }
-    let built = executables(&mut release(architecture, "npu-trace")?)?;
-    let binary = built.into_iter().find(|executable| executable.name == "npu-trace");
-    Ok(binary.context("cargo built no npu-trace")?.path)
+    let Some(path) = path_from(variable) else { return Ok(None) };
+    ensure!(path.is_file(), "{variable} names {}, which is no file", path.display());
+    Ok(Some(path))
+}
+
+fn tracer_among(built: &[Executable]) -> Result<PathBuf> {
+    let binary = built.iter().find(|executable| executable.name == "npu-trace");
+    Ok(binary.context("cargo built no npu-trace")?.path.clone())
 }
 
 /// The unit and integration tests of the tracer's package. Builds its examples as well.
@@ -46,7 +61,11 @@ pub fn package_tests() -> Result<Vec<Executable>> {
     unit.args(["--no-run", "--release", "--package", "npu-trace"]);
     unit.args(own.map(|setting| format!("--config=profile.release.package.npu-trace.{setting}")));
     let mut tests = tests_of(unit.args(["--lib"]))?;
-    tests.extend(tests_of(release(HOST, "npu-trace")?.args(["--test=library", "--examples"]))?);
+    tests.extend(tests_of(release(HOST, "npu-trace")?.args([
+        "--test",
+        LIBRARY_TEST,
+        "--examples",
+    ]))?);
     Ok(tests)
 }
 
