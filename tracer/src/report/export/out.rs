@@ -85,9 +85,8 @@ mod tests {
     fn all_bytes_have_arrived_in_order_after_a_flush() {
         let mut random = fastrand::Rng::with_seed(1);
         let bytes: Vec<u8> = (0..5 * BUFFER_BYTES).map(|_| random.u8(..)).collect();
-        let mut file = std::fs::File::from(
-            rustix::fs::memfd_create("out", rustix::fs::MemfdFlags::CLOEXEC).unwrap(),
-        );
+        let folder = npu_trace_tests::tempdir().unwrap();
+        let mut file = std::fs::File::create_new(folder.path().join("out")).unwrap();
         let mut out = Out::new(file.try_clone().unwrap()).unwrap();
         bytes.chunks(1000).for_each(|chunk| out.write_all(chunk).unwrap());
         out.flush().unwrap();
