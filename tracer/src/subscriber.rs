@@ -121,6 +121,9 @@ impl Sink for Delivery {
 ///
 /// Nothing is probed until an API is enabled. Callbacks and records are delivered inside
 /// [`poll`](Self::poll) and [`flush`](Self::flush), shortly after the calls: the target never waits.
+///
+/// A child that the calling program forks inherits the probes' descriptors. The breakpoints stay
+/// in the target until that child has called exec or has ended.
 pub struct Subscriber {
     session: Session,
     analysis: Analysis<Delivery>,

@@ -1,45 +1,10 @@
 //! Old kernels, missing features and missing privileges.
 
 use std::collections::BTreeSet;
-use std::fs::{OpenOptions, read_to_string};
-use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::*;
-
-/// The kernel's list of uprobe definitions, through a mount that goes with its holder.
-struct Definitions {
-    path: PathBuf,
-    _holder: Child,
-}
-
-impl Definitions {
-    fn open(scene: &Scene) -> Self {
-        let holder = scene.start("private mount tracefs tracing - gate");
-        let path = format!("/proc/{}/cwd/tracing/uprobe_events", holder.pid()).into();
-        Self { path, _holder: holder }
-    }
-
-    fn append(&self, line: &str) {
-        let mut file = OpenOptions::new().append(true).open(&self.path).unwrap();
-        file.write_all(format!("{line}\n").as_bytes()).unwrap();
-    }
-
-    /// Each `GROUP/EVENT` that `wanted` accepts.
-    fn events(&self, wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
-        let text = read_to_string(&self.path).unwrap();
-        let events = text.lines().filter_map(|line| line.split([':', ' ']).nth(1));
-        events.filter(|event| wanted(event)).map(str::to_owned).collect()
-    }
-
-    fn of_tracer(&self, pid: u32) -> BTreeSet<String> {
-        let namespace = std::fs::metadata("/proc/self/ns/pid").unwrap().ino();
-        self.events(|event| event.starts_with(&format!("npu_trace_{namespace}_{pid}_")))
-    }
-}
 
 #[test]
 fn a_dead_tracers_definitions_are_swept_and_no_others() {

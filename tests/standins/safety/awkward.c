@@ -13,7 +13,7 @@
 #else
 #define TRAP "brk #1\n"
 #define ATOMIC "ldxr x9, [sp]\n clrex\n"
-// The hints are paciasp and autiasp: a return probe between them would break the signature.
+// The hints are paciasp and autiasp: a changed return address would break the signature.
 #define GUARDED "hint #25\n stp x29, x30, [sp, #-16]!\n mov w0, #0\n" \
                 "ldp x29, x30, [sp], #16\n hint #29\n ret"
 #define RETURN_ZERO "mov w0, #0\n ret"

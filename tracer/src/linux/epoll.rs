@@ -2,7 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::event::Timespec;
@@ -25,11 +25,5 @@ impl Epoll {
     pub fn wait(&self, timeout: Duration) {
         let timeout = Timespec::try_from(Duration::from_millis(timeout.as_millis() as u64)).ok();
         let _ = epoll::wait(&self.0, &mut [MaybeUninit::uninit()], timeout.as_ref());
-    }
-
-    /// The set forgets a file once nobody has it open, a forked child included.
-    pub fn is_empty(&self) -> bool {
-        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", self.0.as_raw_fd()));
-        info.is_ok_and(|info| !info.contains("tfd:"))
     }
 }

@@ -4,6 +4,8 @@
 //! each process has a disabled perf event that only tells the kernel where to put breakpoints.
 //!
 //! The kernel does not check whether a grouped event is in use when it is deleted, and crashes.
+//! Closing our own descriptors proves nothing, since a program that uses the library may have
+//! forked. So each event has a latch, which makes the kernel tell: see [`Latch`].
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -14,12 +16,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::host;
 use crate::linux::procfs::{Task, all_pids};
-use crate::linux::{Epoll, checked, new_fd, perf, shield};
+use crate::linux::shield::{self, in_unkillable_child};
+use crate::linux::{checked, new_fd, perf};
 
 const GROUP_PREFIX: &str = "npu_trace_";
+/// An event with another name may have no latch, and then cannot be deleted safely.
+const EVENT_PREFIX: &str = "/sites_";
 static NEXT_EVENT: AtomicU64 = AtomicU64::new(0);
 
 pub struct Tracefs {
@@ -61,17 +67,30 @@ impl Tracefs {
         let definitions = String::from_utf8_lossy(&definitions);
         let events = definitions.lines().filter_map(|line| line.split(' ').next()?.split_once(':'));
         for event in events.map(|(_, event)| event).collect::<FxHashSet<_>>() {
-            let owner = event.strip_prefix(GROUP_PREFIX).and_then(|rest| rest.split('/').next());
-            let numbers: Option<Vec<u64>> =
-                owner.and_then(|owner| owner.split('_').map(|part| part.parse().ok()).collect());
+            let ours =
+                event.strip_prefix(GROUP_PREFIX).and_then(|rest| rest.split_once(EVENT_PREFIX));
+            let numbers: Option<Vec<u64>> = ours
+                .and_then(|(owner, _)| owner.split('_').map(|part| part.parse().ok()).collect());
             if let Some(&[namespace, pid, start]) = numbers.as_deref()
                 && is_gone(namespace, own_namespace, pid as u32, start)
                 && !has_shield(pid as u32)
             {
-                let _ = self.write(&format!("-:{event}\n"));
+                self.delete_if_unused(event);
             }
         }
         Ok(())
+    }
+
+    /// An event that is in use is left for a later sweep.
+    fn delete_if_unused(&self, name: &str) {
+        if self.id_of(name).is_ok_and(Latch::has_caught) {
+            let _ = self.write(&format!("-:{name}\n"));
+        }
+    }
+
+    fn id_of(&self, name: &str) -> io::Result<u64> {
+        let id = fs::read_to_string(self.root.join("events").join(name).join("id"))?;
+        id.trim().parse().map_err(io::Error::other)
     }
 
     pub fn define(
@@ -80,20 +99,62 @@ impl Tracefs {
         offsets: &[u64],
         program: BorrowedFd,
     ) -> io::Result<Definition> {
-        let name = format!("{}/e{}", self.group, NEXT_EVENT.fetch_add(1, Ordering::Relaxed));
-        let events = Epoll::new()?;
-        let mut definition =
-            Definition { tracefs: self.clone(), name, id: 0, holder: None, events };
-        let fd = file.as_raw_fd();
+        let number = NEXT_EVENT.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{}{EVENT_PREFIX}{number}", self.group);
+        let latch = Latch::new()?;
+        let mut definition = Definition { tracefs: self.clone(), name, id: 0, holder: None };
         let name = &definition.name;
-        let line = |offset| format!("p:{name} /proc/self/fd/{fd}:{offset:#x}\n");
-        self.write(&offsets.iter().map(line).collect::<String>())?;
-        let id = fs::read_to_string(self.root.join("events").join(name).join("id"))?;
-        definition.id = id.trim().parse().map_err(io::Error::other)?;
-        let holder = definition.bind(host::own_task())?;
+        let line = |file: &File, offset: u64| {
+            format!("p:{name} /proc/self/fd/{}:{offset:#x}\n", file.as_raw_fd())
+        };
+        // The kernel registers the sites in this order, so it meets the latch before any work.
+        self.write(&line(&latch.0, Latch::OFFSET))?;
+        self.write(&offsets.iter().map(|&offset| line(file, offset)).collect::<String>())?;
+        definition.id = self.id_of(name)?;
+        let me = host::own_task();
+        let holder = latch.lifted(|| definition.bind(me))?;
         perf::set_program(definition.holder.insert(holder).as_fd(), program)?;
         Ok(definition)
     }
+}
+
+/// A site past the end of an empty file, which keeps an unused event from being opened.
+///
+/// The kernel registers an event's sites when its first user opens it, and refuses this one unless
+/// the file is long enough. It is that only while the holder is opened. Later users need no
+/// registering. So a refusal means that the last user has gone, and that no other can come.
+struct Latch(File);
+
+impl Latch {
+    const OFFSET: u64 = 4;
+
+    fn new() -> io::Result<Self> {
+        Ok(Self(memfd_create("npu-trace-latch", MemfdFlags::CLOEXEC)?.into()))
+    }
+
+    /// Shielded, since nobody could ever delete an event whose latch stayed up.
+    fn lifted(self, open: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<OwnedFd> {
+        in_unkillable_child(|| {
+            self.0.set_len(Self::OFFSET)?;
+            let opened = open();
+            self.0.set_len(0).and(opened)
+        })
+    }
+
+    fn has_caught(event_id: u64) -> bool {
+        let mut attributes = disabled_event(event_id);
+        // Then no breakpoint is put in now, which could be refused with the same error.
+        attributes.set_enable_on_exec(1);
+        perf::open(&mut attributes, 0, -1)
+            .is_err_and(|error| error.raw_os_error() == Some(libc::EINVAL))
+    }
+}
+
+/// The program runs all the same, and an enabled event would slow every context switch.
+fn disabled_event(id: u64) -> perf::Attributes {
+    let mut attributes = perf::attributes(perf::TYPE_TRACEPOINT, id);
+    attributes.set_disabled(1);
+    attributes
 }
 
 fn has_shield(tracer: u32) -> bool {
@@ -131,28 +192,18 @@ pub struct Definition {
     name: String,
     id: u64,
     holder: Option<OwnedFd>,
-    /// The perf events on it that anyone still has open.
-    events: Epoll,
 }
 
 impl Definition {
     /// Puts the breakpoints into a thread's process, for as long as that thread lives.
     pub fn bind(&self, thread: Task) -> io::Result<OwnedFd> {
-        // The program runs all the same, and an enabled event would slow every context switch.
-        let mut attributes = perf::attributes(perf::TYPE_TRACEPOINT, self.id);
-        attributes.set_disabled(1);
-        let event = perf::open(&mut attributes, thread.0 as i32, -1)?;
-        self.events.add(event.as_fd(), 0)?;
-        Ok(event)
+        perf::open(&mut disabled_event(self.id), thread.0 as i32, -1)
     }
 }
 
 impl Drop for Definition {
     fn drop(&mut self) {
         self.holder = None;
-        // Otherwise it is left for a later tracer's sweep.
-        if self.events.is_empty() {
-            let _ = self.tracefs.write(&format!("-:{}\n", self.name));
-        }
+        self.tracefs.delete_if_unused(&self.name);
     }
 }

@@ -51,7 +51,7 @@ fn qemu(machine: &Machine, initramfs: &Path) -> Command {
     let mut qemu = command(format!("qemu-system-{}", machine.architecture));
     let mut serial_port = "ttyS0";
     if machine.architecture == "aarch64" {
-        // With pointer authentication, which a misplaced return probe trips over. 5.10 cannot
+        // With pointer authentication, which trips over a changed return address. 5.10 cannot
         // boot with LPA2.
         qemu.args(["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off,sme=off,lpa2=off"]);
         serial_port = "ttyAMA0";

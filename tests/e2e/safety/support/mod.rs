@@ -1,10 +1,12 @@
 //! What the safety tests share.
 
 mod checks;
+mod definitions;
 mod scene;
 mod system;
 
 pub use checks::*;
+pub use definitions::*;
 pub use npu_trace_tests::*;
 pub use scene::*;
 pub use system::*;
