@@ -35,6 +35,9 @@ struct CodeNames {
 }
 
 impl Captured {
+    /// Inlined, its kilobytes of stack would be set up for every event.
+    #[cold]
+    #[inline(never)]
     pub fn add_code(&mut self, event: &[u8]) {
         if event.len() < size_of::<Code>() {
             return;
