@@ -145,10 +145,14 @@ impl Tool {
         unsafe { libc::kill(self.process.id() as i32, signal) };
     }
 
-    /// The CPU time of the main thread, which does all the work on calls.
-    pub fn reader_seconds(&self) -> Result<f64> {
-        let figures = fs::read_to_string(format!("/proc/{}/schedstat", self.process.id()))?;
-        Ok(figures.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+    /// The CPU time of all its living threads, since the one that drains the ring may help.
+    pub fn thread_seconds(&self) -> Result<f64> {
+        let mut total_ns = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.process.id()))? {
+            let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
+            total_ns += figures.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+        Ok(total_ns / 1e9)
     }
 
     /// Presses Ctrl-C.

@@ -31,12 +31,12 @@ fn pipeline(tracer: &Path) -> Result<()> {
         let tool = Tool::attach(tracer, &target, DEFAULTS)?;
         let mut rates = Samples::default();
         for _ in 0..ROUNDS {
-            let before = tool.reader_seconds()?;
+            let before = tool.thread_seconds()?;
             tool.signal(libc::SIGSTOP);
             target.call(BACKLOG_CALLS, 1)?;
             tool.signal(libc::SIGCONT);
             sleep(Duration::from_millis(200));
-            rates.push(BACKLOG_CALLS as f64 / 1e6 / (tool.reader_seconds()? - before));
+            rates.push(BACKLOG_CALLS as f64 / 1e6 / (tool.thread_seconds()? - before));
         }
         let traced = tool.stop()?;
         traced.check_count(&target)?;
