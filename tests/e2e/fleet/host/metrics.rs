@@ -98,6 +98,8 @@ fn processes_of_a_pod_come_and_go_and_counters_only_rise() {
             .flat_map(|entry| fs::read_link(entry.path()));
         targets.filter(|target| !target.to_string_lossy().starts_with("socket:")).count()
     };
+    // The daemon opens its last descriptor after it has spoken, and before it answers.
+    assert!(daemon.series("", &["process="]).is_empty());
     // The follower's own short-lived descriptors can only raise this.
     let at_first = traced();
 
